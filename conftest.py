@@ -1,0 +1,34 @@
+"""What the tests and the docstring examples share."""
+
+import os
+import tempfile
+from typing import Any
+
+import numpy as np
+import pytest
+
+from samediff import SameDiff
+
+
+@pytest.fixture(autouse=True)
+def _doctest_names(doctest_namespace: dict[str, Any]) -> None:
+    doctest_namespace.update(np=np, SameDiff=SameDiff)
+
+
+@pytest.fixture(params=["numpy", "native"])
+def backend(request: pytest.FixtureRequest) -> str:
+    return request.param
+
+
+@pytest.fixture
+def sd(backend: str) -> SameDiff:
+    """An empty graph on each executor."""
+    return SameDiff(backend)
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    """Keep compiled code out of the user's cache."""
+    if not hasattr(config, "workerinput"):
+        folder = tempfile.TemporaryDirectory(prefix="samediff-tests-")
+        os.environ["SAMEDIFF_CACHE_DIR"] = folder.name
+        config.add_cleanup(folder.cleanup)

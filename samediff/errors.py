@@ -1,0 +1,83 @@
+"""The errors that samediff raises. Each is also the built-in that a caller would catch."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class SameDiffError(Exception):
+    """Base of every error: a reason, the op that it concerns, and a hint when one fits."""
+
+    def __init__(self, reason: str, hint: str | None = None) -> None:
+        super().__init__(reason)
+        self.reason = reason
+        self.hint = hint
+        self.op_name: str | None = None
+        self.context: list[str] = []
+
+    def __str__(self) -> str:
+        headline = f"{self.op_name}: {self.reason}" if self.op_name else self.reason
+        return "\n  ".join([headline, *self.context, *([self.hint] if self.hint else [])])
+
+
+class ShapeError(SameDiffError, ValueError):
+    """Sizes or ranks that do not fit together."""
+
+
+class AxisError(ShapeError, IndexError):
+    """An axis that the array does not have."""
+
+
+class DTypeError(SameDiffError, TypeError):
+    """A dtype or a type of argument that the op cannot take."""
+
+
+class ArgumentError(SameDiffError, ValueError):
+    """An argument whose value the op cannot take."""
+
+
+class OutOfRangeError(SameDiffError, IndexError):
+    """An index past the end of its axis."""
+
+
+class UnwrittenSlotError(OutOfRangeError, ValueError):
+    """A read of a TensorArray slot that holds nothing."""
+
+
+class FeedError(SameDiffError, ValueError):
+    """A feed that is missing, unknown, or cannot be read as its placeholder."""
+
+
+class FeedTypeError(FeedError, DTypeError):
+    """A feed whose values the placeholder's dtype cannot hold."""
+
+
+class FeedShapeError(FeedError, ShapeError):
+    """A feed whose shape differs from the placeholder's."""
+
+
+class GraphError(SameDiffError, ValueError):
+    """A request that would break the graph, such as a duplicate name or a cycle."""
+
+
+class UnknownNameError(GraphError, KeyError):
+    """A name that the graph does not have."""
+
+
+class GradientError(SameDiffError, ValueError, TypeError):
+    """A gradient that does not exist, or that fails its check."""
+
+
+class UnsupportedError(SameDiffError, TypeError, NotImplementedError):
+    """A NumPy function, a keyword or a Python protocol that variables do not support."""
+
+
+class IterationLimitError(SameDiffError, RuntimeError):
+    """A loop that reached its `max_iterations`."""
+
+
+def suggest(name: str, known: Iterable[str]) -> str | None:
+    """A hint that offers the known name nearest to a misspelt one."""
+    matches = get_close_matches(name, list(known), n=1, cutoff=0.5)
+    return f"Did you mean {matches[0]!r}?" if matches else None

@@ -1,0 +1,46 @@
+"""Reading a user's array as a declared dtype, without losing what it means."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from samediff.errors import FeedTypeError, SameDiffError
+from samediff.graph.dtypes import Array, DataType, is_integer, kind
+
+_KIND_ORDER = {"b": 0, "u": 1, "i": 1, "f": 2, "c": 3}
+
+
+def convert(value: Any, dtype: DataType, role: str) -> Array:
+    """`value` as an aligned, C-ordered array of `dtype`, cast only within its kind or upward."""
+    if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
+        raise FeedTypeError(f"{role} has masked elements", "Fill them first, with .filled(value).")
+    try:
+        array = np.asarray(value)
+    except SameDiffError:
+        raise
+    except (ValueError, TypeError) as error:
+        raise FeedTypeError(f"{role} is not an array: {error}") from None
+    if array.dtype != dtype and array.size:
+        _check_cast(array, dtype, role)
+    with np.errstate(all="ignore"):
+        converted = np.require(array, dtype, ["C", "ALIGNED", "ENSUREARRAY"])
+    # An equal dtype may be another object (long long for int64); native code compares identity.
+    return converted.view(dtype) if converted.dtype is not dtype else converted
+
+
+def _check_cast(array: Array, dtype: DataType, role: str) -> None:
+    order = _KIND_ORDER.get(kind(array.dtype))
+    if order is None:
+        raise FeedTypeError(f"{role} must hold {dtype} numbers, but holds {array.dtype}")
+    if order > _KIND_ORDER[kind(dtype)]:
+        raise FeedTypeError(
+            f"{role} is {array.dtype}, which {dtype} cannot hold",
+            f"Cast it yourself with .astype('{dtype}') if that loses nothing.",
+        )
+    if is_integer(dtype) and not np.can_cast(array.dtype, dtype):
+        limits = np.iinfo(dtype)
+        for extreme in (int(array.min()), int(array.max())):
+            if not limits.min <= extreme <= limits.max:
+                raise FeedTypeError(f"{role} holds {extreme}, which does not fit in {dtype}")

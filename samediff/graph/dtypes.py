@@ -1,0 +1,113 @@
+"""The supported dtypes and NumPy 2's promotion among them."""
+
+from __future__ import annotations
+
+from functools import cache
+from typing import Any, TypeAlias
+
+import ml_dtypes
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from samediff.errors import DTypeError
+
+Array: TypeAlias = NDArray[Any]
+DataType: TypeAlias = np.dtype[Any]
+# A Python scalar takes part in promotion as its type: int, float or complex.
+WeakOrDataType: TypeAlias = DataType | type
+
+BOOL: DataType = np.dtype("bool")
+INT32: DataType = np.dtype("int32")
+INT64: DataType = np.dtype("int64")
+UINT64: DataType = np.dtype("uint64")
+FLOAT16: DataType = np.dtype("float16")
+BFLOAT16: DataType = np.dtype(ml_dtypes.bfloat16)
+FLOAT32: DataType = np.dtype("float32")
+FLOAT64: DataType = np.dtype("float64")
+COMPLEX64: DataType = np.dtype("complex64")
+COMPLEX128: DataType = np.dtype("complex128")
+
+INTEGERS = tuple(np.dtype(f"{sign}int{bits}") for sign in ("", "u") for bits in (8, 16, 32, 64))
+HALVES = (FLOAT16, BFLOAT16)
+DATA_TYPES = (BOOL, *INTEGERS, *HALVES, FLOAT32, FLOAT64, COMPLEX64, COMPLEX128)
+_CANONICAL = {dtype: dtype for dtype in DATA_TYPES}
+
+
+def as_dtype(dtype: DTypeLike) -> DataType:
+    """The supported dtype that `dtype` names, in this machine's byte order."""
+    try:
+        resolved = np.dtype(dtype)
+        return _CANONICAL[resolved if resolved.isnative else resolved.newbyteorder()]
+    except (KeyError, TypeError):
+        known = ", ".join(map(str, DATA_TYPES))
+        raise DTypeError(f"{dtype!r} is not a supported dtype", f"Use one of: {known}") from None
+
+
+def kind(dtype: DataType) -> str:
+    """NumPy's kind letter (b, i, u, f or c), with bfloat16 counted as a float."""
+    return "f" if dtype.type is ml_dtypes.bfloat16 else dtype.kind
+
+
+def is_integer(dtype: DataType) -> bool:
+    return dtype.kind in "iu"
+
+
+def is_complex(dtype: DataType) -> bool:
+    return dtype.kind == "c"
+
+
+def is_inexact(dtype: DataType) -> bool:
+    """Whether values of this dtype can have gradients: floats and complex numbers."""
+    return kind(dtype) in "fc"
+
+
+def is_half(dtype: DataType) -> bool:
+    return dtype.itemsize == 2 and kind(dtype) == "f"
+
+
+def widened(dtype: DataType) -> DataType:
+    """The dtype in which arithmetic on `dtype` is done."""
+    return FLOAT32 if is_half(dtype) else dtype
+
+
+def real_dtype(dtype: DataType) -> DataType:
+    """The dtype of the real part."""
+    return {COMPLEX64: FLOAT32, COMPLEX128: FLOAT64}.get(dtype, dtype)
+
+
+def finfo(dtype: DataType) -> Any:
+    """`np.finfo`, for bfloat16 too."""
+    return ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call]
+
+
+@cache
+def promote(*dtypes: WeakOrDataType) -> DataType:
+    """The dtype that holds all of `dtypes`.
+
+    >>> promote(FLOAT32, float), promote(FLOAT32, INT64), promote(BFLOAT16, FLOAT16)
+    (dtype('float32'), dtype('float64'), dtype('float32'))
+    """
+    operands, half = _without_bfloat16(dtypes)
+    result = np.result_type(*(d() if isinstance(d, type) else d for d in operands))
+    return half if result == FLOAT16 else as_dtype(result)
+
+
+def resolve_ufunc(ufunc: np.ufunc, dtypes: tuple[WeakOrDataType, ...]) -> tuple[DataType, ...]:
+    """The dtypes that `ufunc` casts its operands to, followed by that of its result."""
+    if all(isinstance(dtype, type) for dtype in dtypes):
+        dtypes = tuple(map(np.dtype, dtypes))
+    operands, half = _without_bfloat16(dtypes)
+    try:
+        resolved = ufunc.resolve_dtypes((*operands, None))
+        return tuple(half if dtype == FLOAT16 else as_dtype(dtype) for dtype in resolved)
+    except TypeError:
+        names = " and ".join(d.__name__ if isinstance(d, type) else d.name for d in dtypes)
+        raise DTypeError(f"not defined for {names}") from None
+
+
+def _without_bfloat16(dtypes: tuple[WeakOrDataType, ...]) -> tuple[list[Any], DataType]:
+    """NumPy has no rules for bfloat16, so it borrows float16's; the two meet in float32."""
+    if BFLOAT16 not in dtypes:
+        return list(dtypes), FLOAT16
+    stand_in = FLOAT32 if FLOAT16 in dtypes else FLOAT16
+    return [stand_in if dtype == BFLOAT16 else dtype for dtype in dtypes], BFLOAT16

@@ -1,0 +1,264 @@
+"""DifferentialFunction: an op in a graph, with its rules for dtypes, shapes, values and slopes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from enum import Enum, auto
+from itertools import count
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar, dataclass_transform
+
+from samediff.errors import (
+    ArgumentError,
+    GradientError,
+    SameDiffError,
+    ShapeError,
+    UnsupportedError,
+)
+from samediff.graph.dtypes import Array, DataType, as_dtype, promote
+from samediff.graph.scope import Scope
+from samediff.graph.shapes import broadcast_shapes
+from samediff.graph.site import Site
+from samediff.graph.sizes import Dim, Shape, Size, Symbol, sources, unknowns
+from samediff.graph.trees import leaves
+from samediff.graph.types import TensorType
+from samediff.graph.variable import Operand, SDVariable, VariableType, as_variables
+
+if TYPE_CHECKING:
+    from samediff.graph.replay import Replayer
+
+Error = TypeVar("Error", bound=SameDiffError)
+Gradients = Sequence[SDVariable | None]
+# An axis of None is one that only the data reveals.
+OutputShapes = Sequence[Sequence[Dim | None] | None]
+
+NO_DERIVATIVE_HINT = "Give it a do_diff, or wrap it in sd.stop_gradient to treat it as a constant."
+
+_serials = count()
+
+
+class OpType(Enum):
+    """SameDiff's families of ops."""
+
+    CUSTOM = auto()
+    SCALAR = auto()
+    PAIRWISE = auto()
+    TRANSFORM = auto()
+    REDUCE = auto()
+    LOGIC = auto()
+    GRID = auto()
+    META = auto()
+
+
+@dataclass_transform(eq_default=False, kw_only_default=True)
+class _Properties:
+    """Keyword arguments become attributes; annotations in the class declare them."""
+
+    def __init__(self, **properties: Any) -> None:
+        self.__dict__.update(properties)
+
+    @property
+    def properties(self) -> dict[str, Any]:
+        """The op's settings, by name."""
+        return dict(self.__dict__)
+
+
+class DifferentialFunction(_Properties):
+    """A node of the graph. Subclass it to define an op; call an instance to record it.
+
+    >>> class Scale(DifferentialFunction):
+    ...     op_name = "scale"
+    ...     factor: float
+    ...     def compute(self, x):
+    ...         return [self.factor * x]
+    ...     def do_diff(self, grads):
+    ...         return [self.factor * grads[0]]
+    >>> sd = SameDiff()
+    >>> Scale(factor=3.0)(sd.constant([1.0, 2.0])).eval().tolist()
+    [3.0, 6.0]
+    """
+
+    # Slots hold the node's place in its graph, which leaves `__dict__` to the properties.
+    __slots__ = ("args", "backward", "outputs", "own_name", "scope", "serial", "site", "source")
+
+    op_name: ClassVar[str] = ""
+    op_type: ClassVar[OpType] = OpType.CUSTOM
+    registry: ClassVar[dict[str, type[DifferentialFunction]]] = {}
+
+    if TYPE_CHECKING:
+
+        def __init__(self, **properties: Any) -> None:
+            self.args: tuple[SDVariable, ...]
+            self.outputs: tuple[SDVariable, ...]
+            self.own_name: str
+            self.scope: Scope
+            self.serial: int
+            self.site: Site | None
+            # For an op that the library derived: the user's op, and whether from its gradient.
+            self.source: DifferentialFunction | None
+            self.backward: bool
+
+    def __init_subclass__(cls) -> None:
+        if "op_name" in vars(cls):
+            cls.registry[cls.op_name] = cls
+        elif not cls.__module__.startswith("samediff."):
+            cls.op_name = cls.__name__
+            cls.registry[cls.op_name] = cls
+
+    # The rules that a subclass gives.
+
+    def calculate_output_data_types(self, dtypes: list[DataType]) -> Sequence[DataType]:
+        """One dtype for each output, without arrays. By default the arguments' common dtype."""
+        return [promote(*dtypes)]
+
+    def calculate_output_shape(self, shapes: list[Shape]) -> OutputShapes:
+        """One shape for each output. By default the arguments' broadcast shape."""
+        return [broadcast_shapes(*shapes)]
+
+    def compute(self, *arrays: Any) -> Sequence[Array]:
+        """The outputs as NumPy computes them. It must not write to `arrays`."""
+        raise UnsupportedError("it has no `compute`")
+
+    def do_diff(self, grads: list[SDVariable]) -> Gradients:
+        """Record one gradient for each argument (None for zero), given those of the outputs."""
+        raise GradientError("it has no derivative", NO_DERIVATIVE_HINT)
+
+    def expand(self) -> Sequence[SDVariable] | None:
+        """Record the same results with simpler ops; None if this op is a primitive."""
+        return None
+
+    @property
+    def differentiable_args(self) -> Sequence[SDVariable]:
+        """The arguments that gradients flow to."""
+        return self.args
+
+    def infer(self) -> Sequence[TensorType]:
+        """The types of the outputs, from those of the arguments."""
+        dtypes = map(as_dtype, self.calculate_output_data_types([x.dtype for x in self.args]))
+        if any(x.type.sizes is None for x in self.args):
+            return [TensorType(dtype, None) for dtype in dtypes]
+        shapes = self.calculate_output_shape([x.sizes for x in self.args])
+        return [TensorType(d, _with_symbols(s)) for d, s in zip(dtypes, shapes, strict=True)]
+
+    # Recording.
+
+    def __call__(self, *operands: Operand, name: str | None = None) -> Any:
+        """Record this op on `operands`. The result is a variable, or a tuple if there are more."""
+        outputs = self.apply(*operands, name=name)
+        return outputs[0] if len(outputs) == 1 else outputs
+
+    def apply(self, *operands: Operand, name: str | None = None) -> tuple[SDVariable, ...]:
+        """Record a copy of this op on `operands`, and return all of its outputs."""
+        scope, args = as_variables(operands)
+        return scope.root.record(self.placed(scope, args), name)
+
+    def placed(self, scope: Scope, args: tuple[SDVariable, ...]) -> Self:
+        op = self.with_properties(self.__dict__)
+        op.scope, op.args, op.outputs = scope, args, ()
+        op.own_name, op.site, op.source, op.backward = "", None, None, False
+        return op
+
+    def with_properties(self, properties: dict[str, Any]) -> Self:
+        """An unrecorded op of the same class."""
+        op = object.__new__(type(self))
+        op.__dict__.update(properties)
+        return op
+
+    def add_outputs(self, types: Sequence[TensorType]) -> tuple[SDVariable, ...]:
+        added = tuple([SDVariable(self.scope, t, VariableType.ARRAY, self) for t in types])
+        if not self.outputs:
+            self.serial = next(_serials)
+        self.outputs += added
+        for output in added:
+            claim_sizes(output)
+        return added
+
+    def replay(self, replayer: Replayer) -> Sequence[SDVariable | None]:
+        """Record this op again, on the replayer's counterparts of its arguments."""
+        op = self.with_properties({k: replayer.sizes_in(v) for k, v in self.__dict__.items()})
+        return op.apply(*[replayer.variable(x) for x in self.args])
+
+    # The node in its graph.
+
+    def arg(self, i: int = 0) -> SDVariable:
+        return self.args[i]
+
+    @property
+    def larg(self) -> SDVariable:
+        return self._pair()[0]
+
+    @property
+    def rarg(self) -> SDVariable:
+        return self._pair()[1]
+
+    def _pair(self) -> tuple[SDVariable, ...]:
+        if len(self.args) != 2:
+            raise self.blame(ArgumentError(f"it has {len(self.args)} arguments, not two"))
+        return self.args
+
+    @property
+    def output_variables(self) -> tuple[SDVariable, ...]:
+        return self.outputs
+
+    @property
+    def output(self) -> SDVariable:
+        return self.outputs[0]
+
+    def replace_arg(self, i: int, variable: SDVariable) -> None:
+        """Read argument `i` from `variable`, and infer everything downstream again."""
+        self.output.graph.replace_arg(self, i, variable)
+
+    def dependencies(self) -> Iterator[SDVariable]:
+        """What must exist before this op runs: its arguments, and what reveals its sizes."""
+        yield from self.args
+        if self.__dict__:
+            for leaf in leaves(list(self.__dict__.values())):
+                if type(leaf) is Size:
+                    yield from sources(leaf)
+
+    def revealed_sizes(self) -> Iterator[tuple[int, int, Symbol]]:
+        """The output, axis and symbol of each size that is known only once this op has run."""
+        for i, output in enumerate(self.outputs):
+            for axis, size in enumerate(output.type.sizes or ()):
+                for atom in unknowns(size):
+                    if isinstance(atom, Symbol) and atom.source is output:
+                        yield i, axis, atom
+
+    # Errors.
+
+    def arg_labels(self) -> Sequence[str]:
+        return "abcdefgh" if len(self.args) > 1 else "x"
+
+    def shape_error(self, reason: str, hint: str | None = None) -> ShapeError:
+        return ShapeError(reason, hint)
+
+    def blame(self, error: Error) -> Error:
+        """Make `error` name the user's op behind this one, with its arguments and its line."""
+        op = self.source or self
+        if op.site is not None and error.op_name is None:
+            error.op_name = f"gradient of {op.op_name}" if self.backward else op.op_name
+            error.context = [
+                f"{role} = {x.label}  {x.type}" for role, x in zip(op.arg_labels(), op.args)
+            ]
+            error.context.append(f"built at {op.site}: {op.site.code}".removesuffix(": "))
+        return error
+
+    def __repr__(self) -> str:
+        return f"<{self.op_name} {getattr(self, 'own_name', '')!r}>"
+
+
+class Revealed(Symbol):
+    """A size that only running an op reveals. The first output that has it becomes its source."""
+
+
+def claim_sizes(output: SDVariable) -> None:
+    for size in output.type.sizes or ():
+        if type(size) is Size and isinstance(size.atom, Revealed) and size.atom.source is None:
+            size.atom.source = output
+
+
+def _with_symbols(shape: Sequence[Dim | None] | None) -> Shape | None:
+    if shape is None:
+        return None
+    return tuple(
+        Revealed().size if n is None else n if isinstance(n, Size) else int(n) for n in shape
+    )

@@ -1,0 +1,203 @@
+"""The user's graph: named variables and the ops between them, inferred as they are recorded."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from samediff.errors import (
+    DTypeError,
+    GraphError,
+    SameDiffError,
+    ShapeError,
+    UnknownNameError,
+    suggest,
+)
+from samediff.graph.conversion import convert
+from samediff.graph.dtypes import UINT64, Array, DataType, is_inexact, kind
+from samediff.graph.function import DifferentialFunction, claim_sizes
+from samediff.graph.inference import infer_downstream
+from samediff.graph.names import Names
+from samediff.graph.replay import provenance
+from samediff.graph.scope import Recorder
+from samediff.graph.site import callers_site
+from samediff.graph.traversal import ancestors
+from samediff.graph.types import TensorType, format_shape
+from samediff.graph.variable import Feeds, Reference, SDVariable, VariableType
+
+
+class Graph(Recorder):
+    """Holds what the user recorded. `version` changes whenever compiled code would go stale."""
+
+    # Set by whoever runs this graph.
+    evaluate: Callable[[SDVariable, Feeds | None, bool], Array]
+
+    def __init__(self, seed: int = 0) -> None:
+        super().__init__()
+        self.names = Names()
+        self.variables: dict[str, SDVariable] = {}
+        self.ops: list[DifferentialFunction] = []
+        self.losses: list[SDVariable] = []
+        self.version = 0
+        self.inferred: dict[Any, Any] = {}
+        self.random_streams = 0
+        # The seed, and the number of calls that have drawn random values.
+        state = np.array([seed, 0], UINT64)
+        self.random_state = SDVariable(
+            self, TensorType(UINT64, (2,)), VariableType.VARIABLE, value=state
+        )
+
+    def record(self, op: DifferentialFunction, name: str | None) -> tuple[SDVariable, ...]:
+        if op.scope.scratch:
+            op.source = provenance.get()[0]
+        else:
+            op.site = callers_site()
+        try:
+            with op.scope.entered():
+                outputs = op.add_outputs(op.infer())
+        except SameDiffError as error:
+            raise op.blame(error) from None
+        if not op.scope.scratch:
+            self._enter_names(op, name)
+        return outputs
+
+    def _enter_names(self, op: DifferentialFunction, name: str | None) -> None:
+        op.own_name = self.names.claim(name, op.op_name)
+        for x in op.args:
+            if x.value is not None and not x.name and not x.type.weak:
+                self._list(x, self.names.claim(None, "sd_var"))
+        for i, output in enumerate(op.outputs):
+            stem = op.own_name.removeprefix(self.names.prefix)
+            self._list(output, self.names.claim(None, f"{stem}:{i}") if i else op.own_name)
+        if op.scope is self:
+            self.ops.append(op)
+
+    def _list(self, variable: SDVariable, name: str) -> None:
+        variable.name = name
+        if variable.scope is self:
+            self.variables[name] = variable
+
+    def add_leaf(
+        self, name: str | None, type: TensorType, role: VariableType, value: Array | None = None
+    ) -> SDVariable:
+        leaf = SDVariable(self, type, role, value=value)
+        _check_trainable(role, type.dtype, name)
+        self._list(leaf, self.names.claim(name, "sd_var"))
+        return leaf
+
+    def find(self, reference: Reference) -> SDVariable:
+        """The variable that a name or a variable of this graph refers to."""
+        if isinstance(reference, SDVariable):
+            # A user's composite may name its graph while it is being expanded elsewhere.
+            if reference.scope.root is not self and not reference.scope.root.expands:
+                raise GraphError(f"{reference.label} belongs to another graph")
+            return reference
+        if not isinstance(reference, str):
+            raise DTypeError(f"expected a variable or its name, not {reference!r:.60}")
+        if reference not in self.variables:
+            hint = suggest(reference, self.variables)
+            raise UnknownNameError(f"the graph has no variable named {reference!r}", hint)
+        return self.variables[reference]
+
+    def placeholders(self) -> list[SDVariable]:
+        return [x for x in self.variables.values() if x.variable_type is VariableType.PLACEHOLDER]
+
+    def trainable(self) -> list[SDVariable]:
+        return [x for x in self.variables.values() if x.variable_type is VariableType.VARIABLE]
+
+    def set_loss_variables(self, references: Iterable[Reference]) -> None:
+        losses = list(dict.fromkeys(map(self.find, references)))
+        for loss in losses:
+            if kind(loss.dtype) != "f":
+                raise DTypeError(f"a loss must be a float, but {loss.label} is {loss.dtype}")
+        self.losses = losses
+
+    # Edits. Each is checked in full before anything changes.
+
+    def rename(self, variable: SDVariable, name: str) -> None:
+        if self.names.prefix + name == variable.name:
+            return
+        name = self.names.claim(name, "")
+        self.names.taken.discard(variable.name)
+        self.variables.pop(variable.name, None)
+        self._list(variable, name)
+        if variable.creator is not None and variable is variable.creator.output:
+            variable.creator.own_name = name
+        self.version += 1
+
+    def store(self, variable: SDVariable, value: ArrayLike) -> None:
+        if variable.value is None:
+            role = variable.variable_type.value
+            raise GraphError(f"{variable.label} stores no array: it is of type {role}")
+        array = convert(value, variable.dtype, f"the array for {variable.label}")
+        if array.shape != variable.sizes:
+            raise ShapeError(
+                f"{variable.label} has shape {format_shape(variable.sizes)},"
+                f" but the array has shape {format_shape(array.shape)}"
+            )
+        if variable.variable_type is VariableType.VARIABLE:
+            variable.value[...] = array  # Compiled functions hold on to this memory.
+            return
+        previous, variable.value = variable.value, array.copy()
+        try:
+            readers = [op for op in self.ops if variable in set(op.args)]
+            self._retype(infer_downstream(self.ops, {}, readers))
+        except SameDiffError:
+            variable.value = previous
+            raise
+
+    def types_with(self, dtypes: Mapping[SDVariable, DataType]) -> dict[SDVariable, TensorType]:
+        """The types that would change if these variables had these dtypes."""
+        return infer_downstream(self.ops, {x: x.type._replace(dtype=d) for x, d in dtypes.items()})
+
+    def convert_data_types(self, dtypes: Mapping[SDVariable, DataType]) -> None:
+        for leaf, dtype in dtypes.items():
+            if leaf.creator is not None:
+                raise GraphError(
+                    f"{leaf.label} is computed, so its dtype follows from its arguments",
+                    "Convert the placeholders, variables and constants that it depends on.",
+                )
+            _check_trainable(leaf.variable_type, dtype, leaf.name)
+        types = self.types_with(dtypes)
+        for leaf, dtype in dtypes.items():
+            leaf.value = None if leaf.value is None else leaf.value.astype(dtype)
+        self._retype(types)
+
+    def replace_arg(self, op: DifferentialFunction, i: int, replacement: SDVariable) -> None:
+        if op.scope is not self:
+            raise op.blame(GraphError("an op inside a body cannot be edited"))
+        needed = set(ancestors([self.find(replacement)])[0])
+        if op in needed:
+            raise op.blame(GraphError(f"reading {replacement.label} would make a cycle"))
+        # What the new argument needs moves ahead of the op; all else keeps its order.
+        order = sorted(
+            self.ops, key=lambda other: other.serial >= op.serial and other not in needed
+        )
+        previous, args = op.args, list(op.args)
+        args[i] = replacement
+        op.args = tuple(args)
+        try:
+            self._retype(infer_downstream(order, {}, [op]))
+        except SameDiffError:
+            op.args = previous
+            raise
+        for other, serial in zip(order, [other.serial for other in self.ops]):
+            other.serial = serial
+        self.ops = order
+
+    def _retype(self, types: Mapping[SDVariable, TensorType]) -> None:
+        for variable, described in types.items():
+            variable.type = described
+            claim_sizes(variable)
+        self.version += 1
+
+
+def _check_trainable(role: VariableType, dtype: DataType, name: str | None) -> None:
+    if role is VariableType.VARIABLE and not is_inexact(dtype):
+        raise DTypeError(
+            f"variable {name!r} would be {dtype}, but only floats and complex numbers are trained",
+            "Give it float values, or make it a constant.",
+        )

@@ -1,0 +1,135 @@
+"""Inference for ops that are defined by a body, and the pass over a whole graph."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import product
+from typing import Any
+
+from samediff.errors import SameDiffError, ShapeError
+from samediff.graph.dtypes import is_integer
+from samediff.graph.function import DifferentialFunction, Revealed
+from samediff.graph.scope import Scope
+from samediff.graph.sizes import Atom, Dim, Shape, Size, Symbol, unknowns
+from samediff.graph.trees import leaves, map_tree
+from samediff.graph.types import TensorType
+from samediff.graph.variable import SDVariable
+
+# The types of a body's results, and the form of the tuple that holds them.
+Inferred = tuple[Sequence[TensorType], Any]
+BodyCall = Callable[[Sequence[SDVariable]], Any]
+
+_TRIED_RANKS = range(6)
+_MOST_REMEMBERED = 4096
+
+
+def infer_from_body(op: DifferentialFunction, body: BodyCall) -> Inferred:
+    """Run `body` in a scratch scope, once for each distinct call in a graph."""
+    remembered = op.args[0].graph.inferred if op.args else {}
+    key = (type(op), repr(op.__dict__), *map(_what_inference_sees, op.args))
+    if key not in remembered:
+        if len(remembered) > _MOST_REMEMBERED:
+            remembered.clear()
+        scratch = Scope(op.scope, scratch=True)
+        with scratch.entered():
+            types, form = _run_on_any_rank(body, op.args, scratch)
+        # The properties are kept alive, so that no other object takes the address in their repr.
+        remembered[key] = types, form, _private_symbols(types, scratch), op.__dict__
+    types, form, private, _ = remembered[key]
+    if private:
+        fresh: dict[Dim, Size] = {}
+        types = [_with_fresh_sizes(t, private, fresh) for t in types]
+    return types, form
+
+
+def _what_inference_sees(x: SDVariable) -> Any:
+    """A body may read a small integer constant as a shape, so its values count too."""
+    value = x.constant_value
+    if value is not None and is_integer(value.dtype) and value.size <= 64:
+        return x.type, value.tobytes()
+    return x.type
+
+
+def _private_symbols(types: Sequence[TensorType], scratch: Scope) -> list[Atom]:
+    atoms = {atom for t in types for size in t.sizes or () for atom in unknowns(size)}
+    sourced = [(atom, getattr(atom, "source", None)) for atom in atoms]
+    return [a for a, source in sourced if source is not None and source.scope.is_inside(scratch)]
+
+
+def _with_fresh_sizes(
+    described: TensorType, private: list[Atom], fresh: dict[Dim, Size]
+) -> TensorType:
+    """Each axis that depends on something inside the body is a size that the op reveals."""
+    if described.sizes is None:
+        return described
+    sizes = []
+    for size in described.sizes:
+        hidden = any(atom in private for atom in unknowns(size))
+        sizes.append(fresh.setdefault(size, Revealed().size) if hidden else size)
+    return described._replace(sizes=tuple(sizes))
+
+
+def _run(body: BodyCall, args: Sequence[SDVariable]) -> Inferred:
+    result = body(args)
+    return [y.type for y in leaves(result)], map_tree(lambda _: None, result)
+
+
+def _run_on_any_rank(body: BodyCall, args: Sequence[SDVariable], scratch: Scope) -> Inferred:
+    """Try ranks for the arguments that have none, and keep what all the outcomes agree on."""
+    unranked = list({x: None for x in args if x.type.sizes is None})
+    if not unranked:
+        return _run(body, args)
+    outcomes: list[Inferred] = []
+    failure: Exception = ShapeError("the arguments fit at no rank")
+    # Two groups of arguments with a rank each keep the number of trials small.
+    for first, rest in product(_TRIED_RANKS, _TRIED_RANKS if unranked[1:] else [0]):
+        ranked = {x: _stand_in(x, rest if i else first, scratch) for i, x in enumerate(unranked)}
+        try:
+            outcomes.append(_run(body, [ranked.get(x, x) for x in args]))
+        except SameDiffError as error:
+            failure = error
+    if not outcomes:
+        raise failure
+    types, form = outcomes[0]
+    alternatives = zip(*(types for types, _ in outcomes))
+    return [t._replace(sizes=_common_shape(a)) for t, a in zip(types, alternatives)], form
+
+
+def _stand_in(x: SDVariable, rank: int, scratch: Scope) -> SDVariable:
+    stand_in = SDVariable(scratch, x.type)
+    stand_in.type = x.type._replace(sizes=tuple(Symbol(None, stand_in).size for _ in range(rank)))
+    return stand_in
+
+
+def _common_shape(types: Sequence[TensorType]) -> Shape | None:
+    shapes = [t.sizes for t in types if t.sizes is not None]
+    if len(shapes) < len(types) or len({len(shape) for shape in shapes}) > 1:
+        return None
+    return tuple(max(sizes, key=lambda n: isinstance(n, Size)) for sizes in zip(*shapes))
+
+
+def infer_with(op: DifferentialFunction, types: Sequence[TensorType]) -> Sequence[TensorType]:
+    """The types that `op` would give if its arguments had these."""
+    scratch = Scope(op.scope, scratch=True)
+    args = [x if x.type == t else SDVariable(scratch, t) for x, t in zip(op.args, types)]
+    try:
+        with scratch.entered():
+            return op.placed(scratch, tuple(args)).infer()
+    except SameDiffError as error:
+        raise op.blame(error) from None
+
+
+def infer_downstream(
+    ops: Iterable[DifferentialFunction],
+    changes: Mapping[SDVariable, TensorType],
+    edited: Iterable[DifferentialFunction] = (),
+) -> dict[SDVariable, TensorType]:
+    """The greedy pass: every type that differs once `changes` are made. It changes nothing."""
+    types, stale = dict(changes), set(edited)
+    for op in ops:
+        if op in stale or any(x in types for x in op.args):
+            inferred = infer_with(op, [types.get(x, x.type) for x in op.args])
+            if len(inferred) != len(op.outputs):
+                raise op.blame(ShapeError("the change would alter its number of results"))
+            types.update({y: t for y, t in zip(op.outputs, inferred) if t != y.type})
+    return types

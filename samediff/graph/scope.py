@@ -1,0 +1,126 @@
+"""Where ops are recorded: a graph, or the body of a loop or branch inside it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TYPE_CHECKING
+
+from samediff.errors import GraphError, SameDiffError
+from samediff.graph.dtypes import Array
+from samediff.graph.sizes import Atom, Dim, never_negative
+
+if TYPE_CHECKING:
+    from samediff.graph.function import DifferentialFunction
+    from samediff.graph.variable import SDVariable
+
+_current: ContextVar[Scope | None] = ContextVar("samediff_scope", default=None)
+
+
+class Scope:
+    """A region whose ops may use the variables of the regions around it.
+
+    Ops of a `scratch` scope are the library's own: they get no name and no user's line.
+    """
+
+    # The counter of the loop that this is the body of.
+    step: SDVariable | None = None
+
+    def __init__(self, parent: Scope, *, scratch: bool = False) -> None:
+        self.root: Recorder = parent.root
+        self.lineage: tuple[Scope, ...] = (*parent.lineage, self)
+        self.scratch: bool = scratch or parent.scratch
+
+    @property
+    def depth(self) -> int:
+        return len(self.lineage) - 1
+
+    def is_inside(self, other: Scope) -> bool:
+        """Whether this is `other` or lies within it."""
+        return other in self.lineage
+
+    @contextmanager
+    def entered(self) -> Iterator[None]:
+        token = _current.set(self)
+        try:
+            yield
+        finally:
+            _current.reset(token)
+
+
+class Recorder(Scope):
+    """The outermost scope of a graph. It decides what recording an op means."""
+
+    # Whether ops are replaced by primitives as they are recorded.
+    expands = False
+
+    def __init__(self) -> None:
+        self.root = self
+        self.lineage = (self,)
+        self.scratch = False
+
+    def record(self, op: DifferentialFunction, name: str | None) -> tuple[SDVariable, ...]:
+        """Take in an op whose `args` and `scope` are set, and return its results."""
+        raise NotImplementedError
+
+    def assume_zero(self, size: Dim, error: SameDiffError) -> None:
+        """Note a condition on sizes that cannot be decided yet, and the error if it fails."""
+
+    def resolve(self, symbol: Atom) -> Dim:
+        """What a symbol of the user's graph stands for here."""
+        return symbol.size
+
+    def share_constant(self, constant: SDVariable, value: Array) -> SDVariable:
+        """`constant`, or an equal one that this graph has already."""
+        return constant
+
+    @contextmanager
+    def reentered(self) -> Iterator[None]:
+        """Record here, or in the body of this graph that is being built."""
+        scope = _current.get()
+        inside = scope is not None and (scope.root is self or scope.root.expands)
+        with (scope if scope is not None and inside else self).entered():
+            yield
+
+
+def current_scope() -> Scope:
+    scope = _current.get()
+    if scope is None:
+        raise GraphError(
+            "no argument is a variable, so there is no graph to record in",
+            "Call the op through its graph, as in sd.math.add(1, 2).",
+        )
+    return scope
+
+
+def scope_of(variables: Sequence[SDVariable]) -> Scope:
+    """The scope in which an op on `variables` is recorded."""
+    scope = _current.get()
+    if not variables:
+        return current_scope()
+    if scope is None or scope.root is not variables[0].scope.root:
+        if scope is not None and scope.depth == 0:
+            raise GraphError(f"{variables[0].label} belongs to another graph")
+        scope = variables[0].scope.root
+    for variable in variables:
+        if variable.scope is scope or scope.is_inside(variable.scope):
+            continue
+        if variable.scope.root is not scope.root:
+            raise GraphError(
+                f"{variables[0].label} and {variable.label} belong to different graphs"
+            )
+        raise GraphError(
+            f"{variable.label} exists only inside the body of a loop, branch or mapped function",
+            "Return it from the body to use it outside.",
+        )
+    return scope
+
+
+def require_zero(size: Dim, error: SameDiffError) -> None:
+    """Raise `error` unless `size` is 0: now if that can be told, else when the sizes are known."""
+    if size == 0:
+        return
+    if never_negative(size - 1) or never_negative(-size - 1):
+        raise error
+    current_scope().root.assume_zero(size, error)

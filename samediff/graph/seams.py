@@ -1,0 +1,13 @@
+"""The two places where the graph layer reaches upward. The layers above fill them on import."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+# SDVariable's operators and methods, by name, from samediff.ops. "ufunc" and "function" answer
+# NumPy's dispatch.
+operators: dict[str, Callable[..., Any]] = {}
+
+# "do_diff" from samediff.autodiff: the gradient of an op that is defined by a body of other ops.
+differentiation: dict[str, Callable[..., Any]] = {}

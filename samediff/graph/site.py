@@ -1,0 +1,28 @@
+"""The line of the user's program that recorded an op."""
+
+from __future__ import annotations
+
+import linecache
+import os
+import sys
+from typing import NamedTuple
+
+
+class Site(NamedTuple):
+    filename: str
+    line: int
+
+    @property
+    def code(self) -> str:
+        return linecache.getline(self.filename, self.line).strip()
+
+    def __str__(self) -> str:
+        return f"{os.path.basename(self.filename)}:{self.line}"
+
+
+def callers_site() -> Site:
+    """The innermost frame that is neither samediff's nor NumPy's."""
+    frame = sys._getframe(2)
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith(("samediff.", "numpy.")):
+        frame = frame.f_back
+    return Site(frame.f_code.co_filename, frame.f_lineno)

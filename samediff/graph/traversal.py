@@ -1,0 +1,45 @@
+"""Walks over the graph. None recurses on its depth."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+
+from samediff.graph.function import DifferentialFunction
+from samediff.graph.variable import SDVariable
+
+
+def ancestors(
+    results: Iterable[SDVariable], stop: Callable[[SDVariable], bool] = lambda _: False
+) -> tuple[list[DifferentialFunction], list[SDVariable]]:
+    """The ops that `results` need, each after those it reads, and the variables they start from.
+
+    The walk ends at leaves and wherever `stop` holds.
+    """
+    ops: list[DifferentialFunction] = []
+    frontier: list[SDVariable] = []
+    seen: set[SDVariable | DifferentialFunction] = set()
+    pending = list(results)[::-1]
+    while pending:
+        variable = pending.pop()
+        if variable in seen:
+            continue
+        seen.add(variable)
+        op = variable.creator
+        if op is None or stop(variable):
+            frontier.append(variable)
+        elif op not in seen:
+            seen.add(op)
+            ops.append(op)
+            pending.extend(reversed(list(op.dependencies())))
+    # An op is numbered after its arguments, and an edit renumbers what it touches.
+    ops.sort(key=lambda op: op.serial)
+    return ops, frontier
+
+
+def users_of(ops: Iterable[DifferentialFunction]) -> dict[SDVariable, list[DifferentialFunction]]:
+    """For each variable the ops that read it, once for each time that they do."""
+    users: dict[SDVariable, list[DifferentialFunction]] = {}
+    for op in ops:
+        for arg in op.args:
+            users.setdefault(arg, []).append(op)
+    return users

@@ -1,0 +1,73 @@
+"""What is known about a variable before any data exists."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from samediff.errors import ShapeError
+from samediff.graph.dtypes import DataType, WeakOrDataType
+from samediff.graph.scope import require_zero
+from samediff.graph.sizes import Dim, Shape, Size, Symbol, format_size, sources, unknowns
+
+_PYTHON_TYPES = {"i": int, "u": int, "f": float, "c": complex}
+
+# Stands for the first axis of a TensorArray's slots when it differs from slot to slot.
+UNEVEN = Symbol().size
+
+
+class TensorType(NamedTuple):
+    """A dtype and a shape, which is None while even the rank is unknown.
+
+    A weak scalar promotes as a Python number does. `element` describes the slots of a TensorArray.
+    """
+
+    dtype: DataType
+    sizes: Shape | None
+    weak: bool = False
+    element: TensorType | None = None
+
+    @property
+    def promotes_as(self) -> WeakOrDataType:
+        return _PYTHON_TYPES[self.dtype.kind] if self.weak else self.dtype
+
+    def __str__(self) -> str:
+        return f"{self.dtype}{format_shape(self.sizes)}"
+
+
+def element_type(value: TensorType) -> TensorType:
+    """What a TensorArray knows of its slots from one value written to it."""
+    sizes = value.sizes
+    if sizes and sources(sizes[0]):
+        sizes = (UNEVEN, *sizes[1:])
+    return TensorType(value.dtype, sizes)
+
+
+def joined_element(a: TensorType | None, b: TensorType | None) -> TensorType | None:
+    """The type that describes the slots of both."""
+    if a is None or a.sizes is None:
+        return b or a
+    if b is None or b.sizes is None or a == b:
+        return a
+    if a.dtype != b.dtype or len(a.sizes) != len(b.sizes):
+        raise ShapeError(f"the slots of one TensorArray cannot be both {a} and {b}")
+    reason = f"slots may differ only in their first axis, but these are {a} and {b}"
+    for m, n in zip(a.sizes[1:], b.sizes[1:]):
+        require_zero(m - n, ShapeError(reason))
+    first = a.sizes[0] if a.sizes[0] == b.sizes[0] else UNEVEN
+    return TensorType(a.dtype, (first, *a.sizes[1:]))
+
+
+def axis_name(size: Dim) -> str | None:
+    """The name of an axis whose size is exactly one named symbol."""
+    atom = size.atom if isinstance(size, Size) else None
+    return atom.name if isinstance(atom, Symbol) else None
+
+
+def format_shape(shape: Shape | None) -> str:
+    """A shape as errors and tables show it: `[batch, 2*time, ?, 3]`."""
+
+    def format_axis(size: Dim) -> str:
+        named = all(isinstance(atom, Symbol) and atom.name for atom in unknowns(size))
+        return format_size(size, repr) if named else "?"
+
+    return "[...]" if shape is None else f"[{', '.join(map(format_axis, shape))}]"

@@ -1,0 +1,227 @@
+"""SDVariable: a value in a graph, with a dtype and a shape but no data."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from enum import Enum
+from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from samediff.errors import DTypeError, GraphError, ShapeError, UnsupportedError
+from samediff.graph.dtypes import Array, DataType, as_dtype
+from samediff.graph.methods import ArrayMethods
+from samediff.graph.scope import Scope, current_scope, scope_of
+from samediff.graph.seams import operators
+from samediff.graph.sizes import Dim, Shape, Size, product
+from samediff.graph.trees import leaves
+from samediff.graph.types import TensorType, axis_name
+
+if TYPE_CHECKING:
+    from samediff.graph.function import DifferentialFunction
+    from samediff.graph.graph import Graph
+
+
+class VariableType(Enum):
+    VARIABLE = "variable"
+    CONSTANT = "constant"
+    PLACEHOLDER = "placeholder"
+    ARRAY = "array"
+
+
+class SDVariable(ArrayMethods):
+    """A placeholder, a stored array, or the result of an op.
+
+    Operators, methods and NumPy functions on it record further ops.
+    """
+
+    __slots__ = ("creator", "name", "scope", "type", "value", "variable_type", "watched")
+
+    def __init__(
+        self,
+        scope: Scope,
+        type: TensorType,
+        variable_type: VariableType = VariableType.ARRAY,
+        creator: DifferentialFunction | None = None,
+        value: Array | None = None,
+    ) -> None:
+        self.scope = scope
+        self.type = type
+        self.variable_type = variable_type
+        self.creator = creator
+        self.value = value
+        self.name = ""
+        # Whether a gradient is taken with respect to it, so it must not merge with an equal value.
+        self.watched = False
+
+    @property
+    def dtype(self) -> DataType:
+        return self.type.dtype
+
+    @property
+    def shape(self) -> tuple[int | str | None, ...] | None:
+        """For each axis its size, its name, or None. None as a whole if the rank is unknown."""
+        if self.type.sizes is None:
+            return None
+        return tuple(n if isinstance(n, int) else axis_name(n) for n in self.type.sizes)
+
+    @property
+    def sizes(self) -> Shape:
+        """The shape with each open axis as a symbolic size, which can be computed with."""
+        if self.type.sizes is None:
+            raise ShapeError(
+                f"the rank of {self.label} is unknown", "Give its placeholder a shape."
+            )
+        return self.type.sizes
+
+    @property
+    def ndim(self) -> int:
+        return len(self.sizes)
+
+    @property
+    def size(self) -> Dim:
+        return product(self.sizes)
+
+    @property
+    def constant_value(self) -> Array | None:
+        """The array, if this is a constant."""
+        return self.value if self.variable_type is VariableType.CONSTANT else None
+
+    @property
+    def label(self) -> str:
+        """How messages refer to it."""
+        if self.name:
+            return repr(self.name)
+        return "a value" if self.value is None or self.value.ndim else str(self.value)
+
+    @property
+    def graph(self) -> Graph:
+        return self.scope.root  # type: ignore[return-value]
+
+    def eval(self, feeds: Feeds | None = None, *, training: bool = False) -> Array:
+        """Compute this variable."""
+        return self.graph.evaluate(self, feeds, training)
+
+    def get_arr(self) -> Array:
+        """A copy of the stored array, or the computed one if it needs no feeds."""
+        return self.eval() if self.value is None else self.value.copy()
+
+    def set_array(self, array: ArrayLike) -> None:
+        """Replace the values of a variable or constant with a copy of `array`."""
+        self.graph.store(self, array)
+
+    def rename(self, name: str) -> SDVariable:
+        self.graph.rename(self, name)
+        return self
+
+    def mark_as_loss(self) -> SDVariable:
+        self.graph.set_loss_variables([*self.graph.losses, self])
+        return self
+
+    def __len__(self) -> int:
+        if not self.sizes:
+            raise UnsupportedError(f"{self.label} is a scalar, which has no length")
+        return int(self.sizes[0])
+
+    def __iter__(self) -> Iterator[SDVariable]:
+        return (self[i] for i in range(len(self)))
+
+    def __bool__(self) -> NoReturn:
+        raise UnsupportedError(
+            f"{self.label} has no value yet, so Python cannot branch on it",
+            "Use np.where or sd.if_cond, and & or | to combine conditions.",
+        )
+
+    def __array__(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise UnsupportedError(
+            f"{self.label} has no value yet, so it cannot become an array or a number",
+            "Call .eval(feeds) for its value. Join variables with np.stack, and wrap an array"
+            " in sd.constant before indexing it with a variable.",
+        )
+
+    __float__ = __int__ = __complex__ = __array__
+
+    def __setitem__(self, index: Any, value: Any) -> NoReturn:
+        raise UnsupportedError(
+            f"{self.label} cannot be assigned to, because variables are values",
+            "Write x = x.at[index].set(value) or x = x.at[index].add(value).",
+        )
+
+    def __repr__(self) -> str:
+        return f"SDVariable({self.name!r}, {self.type})"
+
+
+Operand: TypeAlias = SDVariable | ArrayLike | Size
+Reference: TypeAlias = SDVariable | str
+Feeds: TypeAlias = dict[Any, Any]
+# What a shape argument may hold for one axis: also an axis name, or an integer scalar variable.
+SizeLike: TypeAlias = int | Size | str | SDVariable
+ShapeLike: TypeAlias = SizeLike | Sequence[SizeLike]
+Axes: TypeAlias = int | Sequence[int] | None
+
+
+def constant(value: ArrayLike, dtype: DataType | None = None) -> SDVariable:
+    """A constant in the graph being recorded. Without `dtype`, a Python number stays weak."""
+    return _constant_in(current_scope(), value, dtype)
+
+
+def _constant_in(scope: Scope, value: Any, dtype: DataType | None = None) -> SDVariable:
+    weak = dtype is None and type(value) in (int, float, complex)
+    array = to_array(float(value) if type(value) is int and value >= 2**64 else value, dtype)
+    return constant_holding(array, scope, weak)
+
+
+def constant_holding(array: Array, scope: Scope, weak: bool = False) -> SDVariable:
+    """A constant that shares `array`, which must never change."""
+    described = TensorType(array.dtype, array.shape, weak)
+    leaf = SDVariable(scope.root, described, VariableType.CONSTANT, None, array)
+    return scope.root.share_constant(leaf, array)
+
+
+def to_array(value: Any, dtype: DataType | None = None) -> Array:
+    """A C-ordered copy of `value` with a supported dtype."""
+    try:
+        array = np.array(value, dtype, order="C")
+    except (ValueError, TypeError, OverflowError) as error:
+        raise DTypeError(f"cannot make an array of {value!r:.60}: {error}") from None
+    if array.dtype.kind in "OUS":
+        raise DTypeError(f"{value!r:.60} is neither a variable nor an array of numbers")
+    return array.astype(as_dtype(array.dtype), copy=False)
+
+
+def as_variables(operands: Sequence[Any]) -> tuple[Scope, tuple[SDVariable, ...]]:
+    """The scope that `operands` meet in, and the operands with constants for plain values."""
+    variables = [x for x in operands if isinstance(x, SDVariable)]
+    if len(variables) == len(operands):
+        return scope_of(variables), tuple(variables)
+    scope = scope_of(variables or variables_in(operands))
+    return scope, tuple(as_variable(x, scope) for x in operands)
+
+
+def as_variable(operand: Any, scope: Scope | None = None) -> SDVariable:
+    """`operand` as a variable: a constant, the value of a size, or a stack of a nested list."""
+    if isinstance(operand, SDVariable):
+        return operand
+    scope = scope or current_scope()
+    if isinstance(operand, Size | str):
+        with scope.entered():
+            size: SDVariable = operators["size_value"](operand)
+        return size
+    if isinstance(operand, list | tuple) and any(
+        isinstance(leaf, SDVariable | Size) for leaf in leaves(operand)
+    ):
+        with scope.entered():
+            stacked: SDVariable = operators["stack"](operand)
+        return stacked
+    return _constant_in(scope, operand)
+
+
+def variables_in(tree: Any) -> list[SDVariable]:
+    return [leaf for leaf in leaves(tree) if isinstance(leaf, SDVariable)]
+
+
+def require_variable(value: Any, role: str) -> SDVariable:
+    if not isinstance(value, SDVariable):
+        raise GraphError(f"{role} must be a variable, not {type(value).__name__}")
+    return value
