@@ -1,0 +1,1 @@
+"""Reverse-mode differentiation over `do_diff`, and the transformations built on it."""

@@ -1,0 +1,164 @@
+"""The gradient of a branch is a branch, and that of a loop is a loop that runs backward."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from samediff.autodiff.cotangents import Cotangents
+from samediff.autodiff.engine import backpropagate, influenced, influencing, pull_back
+from samediff.graph.composite import CustomGradient
+from samediff.graph.dtypes import FLOAT64, INT64
+from samediff.graph.replay import Alias, Body, Replayer, alias
+from samediff.graph.sizes import ceil_divide
+from samediff.graph.traversal import ancestors
+from samediff.graph.variable import SDVariable, constant
+from samediff.ops.primitives import elementary
+from samediff.ops.primitives.arithmetic import chain, minimum
+from samediff.ops.primitives.base import Primitive
+from samediff.ops.primitives.control import Branch, Loop, branch, loop
+from samediff.ops.primitives.indexing import Check, Gather
+from samediff.ops.primitives.reduction import Contract, Reduce
+from samediff.ops.sizes import revealed_size, size_value
+
+_COSTLY = {
+    function.op_class for function in vars(elementary).values() if hasattr(function, "op_class")
+}
+
+
+@pull_back.register
+def _(op: Branch, cotangents: Cotangents, active: set[SDVariable]) -> None:
+    """Each side computes its forward values again, so that none has to leave the branch."""
+    captured = [x for x in op.args[1:] if x in active]
+    reached = {i: cotangents.total(y) for i, y in enumerate(op.outputs) if y in cotangents}
+    so_far = [cotangents.take(x) for x in captured]
+
+    def side(body: Body) -> Callable[[], Sequence[SDVariable]]:
+        def backward() -> Sequence[SDVariable]:
+            inner = {x: alias(x) for x in captured}
+            results = body.call([], [inner.get(x, x) for x in body.captures])
+            seeds = [*zip(inner.values(), so_far), *((results[i], g) for i, g in reached.items())]
+            return backpropagate(seeds, list(inner.values()))
+
+        return backward
+
+    for x, total in zip(captured, branch(op.args[0], *map(side, op.bodies))):
+        cotangents.add(x, total)
+
+
+@pull_back.register
+def _(op: Loop, cotangents: Cotangents, active: set[SDVariable]) -> None:
+    if op.checkpoint:
+        return _pull_back_in_stages(op, cotangents, active)
+    items = [
+        (y, cotangents.total(stack)) for y, stack in zip(op.items, op.stacks) if stack in cotangents
+    ]
+    carried, captured = _what_carries_gradient(op, cotangents, active)
+    wrt = [*(op.state[i] for i in carried), *captured]
+
+    def one_step(*parameters: SDVariable) -> Sequence[SDVariable]:
+        targets = [*(op.next_state[i] for i in carried), *captured, *(y for y, _ in items)]
+        return backpropagate(
+            zip(targets, parameters), wrt, stop=lambda x: x.scope is not op.body.scope
+        )
+
+    # Traced inside the forward body, the backward step can use any of its variables.
+    with op.body.scope.entered():
+        types = [x.type._replace(weak=False) for x in (*wrt, *(y for y, _ in items))]
+        backward = Body.trace(one_step, types)
+
+    def step(counter: SDVariable, *state: SDVariable) -> Sequence[SDVariable]:
+        index = size_value(op.steps - 1) - counter
+        rows = [Gather()(g, index) for _, g in items]
+        return _at_step(op, index, backward, [*state, *rows])
+
+    start = [*(cotangents.total(op.final[i]) for i in carried), *map(cotangents.take, captured)]
+    targets = [*(op.initial[i] for i in carried), *captured]
+    for x, total in zip(targets, loop(step, start, op.steps, types=types[: len(wrt)]).final):
+        if x in active:
+            cotangents.add(x, total)
+
+
+def _what_carries_gradient(
+    op: Loop, cotangents: Cotangents, active: set[SDVariable]
+) -> tuple[list[int], list[SDVariable]]:
+    """The state (by position) and the captures that lie between active arguments and gradients."""
+    varying = {x for x in op.body.captures if x in active}
+    fresh = {x for x, start in zip(op.state, op.initial) if start in active}
+    while True:
+        varying = influenced(op.body.ops, varying | fresh)
+        fresh = {x for x, y in zip(op.state, op.next_state) if y in varying} - varying
+        if not fresh:
+            break
+    fed = {y for y, stack in zip(op.items, op.stacks) if stack in cotangents}
+    carried = {i for i, final in enumerate(op.final) if final in cotangents}
+    while True:
+        fed = influencing(op.body.ops, fed | {op.next_state[i] for i in carried})
+        more = {i for i, x in enumerate(op.state) if x in fed} - carried
+        if not more:
+            break
+        carried |= more
+    state = [i for i in sorted(carried) if op.state[i] in varying]
+    return state, [x for x in op.body.captures if x in varying and x in fed]
+
+
+def _at_step(
+    op: Loop, index: SDVariable, body: Body, arguments: Sequence[SDVariable]
+) -> list[SDVariable]:
+    """Record `body` with the forward loop's variables as they were at step `index`.
+
+    State and costly values are read from stacks that the forward loop gains for the purpose.
+    The rest is computed again.
+    """
+    forward = op.body.scope
+
+    def is_taped(x: SDVariable) -> bool:
+        return x.scope is forward and _worth_keeping(x) and op.can_stack(x)
+
+    ops, frontier = ancestors(body.results, lambda x: not x.scope.is_inside(forward) or is_taped(x))
+    replayer = Replayer(dict(zip(body.parameters, arguments)))
+    for x in frontier:
+        if x.scope is forward:
+            replayer.variables[x] = index if x is forward.step else Gather()(op.stack_of(x), index)
+    replayer.run(ops)
+    return [replayer.variable(x) for x in body.results]
+
+
+def _worth_keeping(x: SDVariable) -> bool:
+    op = x.creator
+    if op is None or isinstance(op, Contract | Reduce) or type(op) in _COSTLY:
+        return True
+    passes_on = isinstance(op, Alias | Check | CustomGradient)
+    return not passes_on and not isinstance(op, Primitive | Loop)
+
+
+def _pull_back_in_stages(op: Loop, cotangents: Cotangents, active: set[SDVariable]) -> None:
+    """Differentiate the same steps as sqrt(n) loops of sqrt(n), taping only the outer one."""
+    stacked = {
+        i: cotangents.total(y) for i, y in enumerate(op.stacks, len(op.state)) if y in cotangents
+    }
+    inner = {x: alias(x) for x in op.args if x in active}
+    captured = [inner.get(x, x) for x in op.body.captures]
+    steps = size_value(op.steps)
+    span = revealed_size(elementary.sqrt(steps.astype(FLOAT64)).astype(INT64) + 1)
+
+    def stage(number: SDVariable, *state: SDVariable) -> Sequence[SDVariable]:
+        first = number * size_value(span)
+
+        def step(offset: SDVariable, score: SDVariable, *state: SDVariable) -> Sequence[SDVariable]:
+            results = op.body.call([first + offset, *state], captured)
+            # The stacks count only through their gradients, which this running score has too.
+            for i, g in stacked.items():
+                score += chain(Gather()(g, first + offset), results[i]).real.sum(dtype=FLOAT64)
+            return [score, *results[: len(state)]]
+
+        return loop(
+            step, state, revealed_size(minimum(steps - first, size_value(span))), types=types
+        ).final
+
+    start = [constant(0, FLOAT64), *(inner.get(x, x) for x in op.initial)]
+    types = [start[0].type, *(x.type for x in op.state)]
+    score, *final = loop(stage, start, ceil_divide(op.steps, span), types=types).final
+    seeds = [(y, cotangents.total(was)) for y, was in zip(final, op.final) if was in cotangents]
+    seeds.append((score, constant(1, FLOAT64)))
+    for x, gradient in zip(inner, backpropagate(seeds, list(inner.values()))):
+        cotangents.add(x, gradient)

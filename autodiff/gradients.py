@@ -1,0 +1,143 @@
+"""Gradients as ops. Each records one node, which the engine expands when the graph is compiled."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from samediff.autodiff import control_flow  # noqa: F401  (it registers rules with the engine)
+from samediff.autodiff.batching import call_batched
+from samediff.autodiff.engine import backpropagate, influenced, influencing, older_than
+from samediff.errors import GradientError
+from samediff.graph.composite import composite
+from samediff.graph.dtypes import is_complex, is_inexact
+from samediff.graph.function import NO_DERIVATIVE_HINT, DifferentialFunction, Gradients
+from samediff.graph.replay import Body, alias
+from samediff.graph.scope import current_scope
+from samediff.graph.seams import differentiation
+from samediff.graph.shapes import require_same_shape
+from samediff.graph.sizes import Shape
+from samediff.graph.traversal import ancestors
+from samediff.graph.types import TensorType
+from samediff.graph.variable import Operand, SDVariable
+from samediff.ops.base.shaping import identity, moveaxis
+from samediff.ops.primitives.indexing import iota
+from samediff.ops.primitives.lists import zeros_of
+from samediff.ops.primitives.movement import broadcast, reshaped
+
+
+def gradients(
+    ys: Sequence[SDVariable],
+    xs: Sequence[SDVariable],
+    cotangents: Sequence[Operand] | None = None,
+    name: str | None = None,
+) -> list[SDVariable]:
+    """For each of `xs`, the gradient of the sum of all of `ys`, weighted by `cotangents`."""
+    _prepare(ys, xs)
+    weights = [1] * len(ys) if cotangents is None else cotangents
+    if len(weights) != len(ys):
+        raise GradientError(f"there are {len(weights)} cotangents for {len(ys)} results")
+    return list(_gradients(ys, xs, weights, name=name)) if xs else []
+
+
+@composite
+def _gradients(
+    y: Sequence[SDVariable], x: Sequence[SDVariable], cotangent: Sequence[SDVariable]
+) -> tuple[SDVariable, ...]:
+    seeds = [(value, broadcast(g, value.sizes)) for value, g in zip(y, cotangent)]
+    if not current_scope().root.expands:
+        return tuple(_to_be_expanded(source.type) for source in x)
+    return tuple(backpropagate(seeds, x))
+
+
+def jvp(
+    ys: Sequence[SDVariable],
+    xs: Sequence[SDVariable],
+    tangents: Sequence[Operand],
+    name: str | None = None,
+) -> list[SDVariable]:
+    """For each of `ys`, its derivative as `xs` move along `tangents`."""
+    _prepare(ys, xs)
+    if len(tangents) != len(xs):
+        raise GradientError(f"there are {len(tangents)} tangents for {len(xs)} variables")
+    return list(_jvp(ys, xs, tangents, name=name))
+
+
+@composite
+def _jvp(
+    y: Sequence[SDVariable], x: Sequence[SDVariable], tangent: Sequence[SDVariable]
+) -> tuple[SDVariable, ...]:
+    """A gradient is linear in its cotangent. Its own gradient in that is the transposed map."""
+    for source, direction in zip(x, tangent):
+        require_same_shape(direction.sizes, source.sizes, "the tangent", "its variable")
+    if not current_scope().root.expands:
+        return tuple(_to_be_expanded(value.type) for value in y)
+    cotangents = [alias(zeros_of(value.type)) for value in y]
+    return tuple(backpropagate(zip(backpropagate(zip(y, cotangents), x), tangent), cotangents))
+
+
+def jacobian(y: SDVariable, x: SDVariable, name: str | None = None) -> SDVariable:
+    """The gradient of each element of `y`, with shape `y.shape + x.shape` and the dtype of `x`."""
+    _prepare([y], [x])
+    if is_complex(y.dtype):
+        raise GradientError(
+            f"{y.label} is complex, so it has no single Jacobian",
+            "Take those of its real and imaginary parts.",
+        )
+    return _jacobian(y, x, name=name)
+
+
+@composite
+def _jacobian(y: SDVariable, x: SDVariable) -> SDVariable:
+    if not current_scope().root.expands:
+        return _to_be_expanded(TensorType(x.dtype, y.sizes + x.sizes))
+    tall = isinstance(x.size, int) and (not isinstance(y.size, int) or y.size > 4 * x.size)
+    if tall and not is_complex(x.dtype):
+        column = Body.trace(lambda t: _jvp([y], [x], [t]), [TensorType(x.dtype, x.sizes)])
+        rows = moveaxis(_for_each_element(column, x), 0, -1).astype(x.dtype)
+    else:
+        row = Body.trace(lambda g: backpropagate([(y, g)], [x]), [TensorType(y.dtype, y.sizes)])
+        rows = _for_each_element(row, y)
+    return reshaped(rows, y.sizes + x.sizes)
+
+
+def _for_each_element(body: Body, like: SDVariable) -> SDVariable:
+    """The stacked results of `body` on each array that has a single 1."""
+    places = iota(like.size)
+    shape: Shape = (like.size, *like.sizes)
+    basis = reshaped((places[:, None] == places).astype(like.dtype), shape)
+    return call_batched(body, [basis], body.captures, like.size)[0]
+
+
+def _to_be_expanded(described: TensorType) -> SDVariable:
+    """Inference needs only the type of a derivative, not its ops."""
+    return SDVariable(current_scope(), described._replace(weak=False))
+
+
+def _prepare(ys: Sequence[SDVariable], xs: Sequence[SDVariable]) -> None:
+    """Refuse a derivative that cannot exist, and keep `xs` apart from equal values."""
+    for x in (*ys, *xs):
+        if not is_inexact(x.dtype):
+            raise GradientError(
+                f"{x.label} is {x.dtype}, and only floats and complex numbers have gradients"
+            )
+    ops, _ = ancestors(ys, older_than(xs))
+    lacking = [op for op in ops if type(op).do_diff is DifferentialFunction.do_diff]
+    if lacking:
+        active, reached = influenced(ops, xs), influencing(ops, ys)
+        for op in lacking:
+            if any(y in reached for y in op.outputs) and any(x in active for x in op.args):
+                raise op.blame(GradientError("it has no derivative", NO_DERIVATIVE_HINT))
+    for x in xs:
+        x.watched = True
+
+
+def _derived_do_diff(op: DifferentialFunction, grads: list[SDVariable]) -> Gradients:
+    """The op again on arguments of its own, so that each gets only the gradient through this op."""
+    own = [identity(x) if is_inexact(x.dtype) else x for x in op.args]
+    pairs = [(y, g) for y, g in zip(op.apply(*own), grads) if is_inexact(y.dtype)]
+    wrt = [x for x in own if is_inexact(x.dtype)]
+    found = dict(zip(wrt, gradients([y for y, _ in pairs], wrt, [g for _, g in pairs])))
+    return [found.get(x) for x in own]
+
+
+differentiation["do_diff"] = _derived_do_diff

@@ -1,0 +1,8 @@
+"""The base ops, which are called on the graph itself: `sd.sum(x)`."""
+
+from samediff.ops.base.creation import *
+from samediff.ops.base.elementwise import *
+from samediff.ops.base.indexing import *
+from samediff.ops.base.products import *
+from samediff.ops.base.reductions import *
+from samediff.ops.base.shaping import *

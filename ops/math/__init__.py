@@ -1,0 +1,4 @@
+"""`sd.math`: elementwise functions and mathematical reductions."""
+
+from samediff.ops.math.elementwise import *
+from samediff.ops.math.reductions import *

@@ -1,0 +1,24 @@
+"""Fills the seam through which SDVariable's operators and methods reach the ops."""
+
+from __future__ import annotations
+
+from samediff.graph.seams import operators
+from samediff.ops import base, dispatch, math, sizes
+from samediff.ops.base import indexing, products
+from samediff.ops.primitives import arithmetic, elementwise
+
+operators.update(dispatch.UFUNCS)
+operators.update({name: getattr(base, name) for name in dir(base)})
+operators.update(
+    at=indexing.At,
+    cast=elementwise.cast,
+    clip=math.clip_by_value,
+    dot=products.numpy_dot,
+    function=dispatch.call_function,
+    getitem=indexing.index_into,
+    imag=arithmetic.imag,
+    real=arithmetic.real,
+    size_value=sizes.size_value,
+    take=indexing.take,
+    ufunc=dispatch.call_ufunc,
+)
