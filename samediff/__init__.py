@@ -1,0 +1,21 @@
+"""Computation graphs with inferred dtypes and gradients, compiled to native CPU code."""
+
+from samediff.autodiff.transforms import custom_gradient
+from samediff.errors import SameDiffError
+from samediff.graph.composite import composite
+from samediff.graph.function import DifferentialFunction, OpType
+from samediff.graph.variable import SDVariable, VariableType
+from samediff.ops.tensor_array import TensorArray
+from samediff.same_diff import SameDiff
+
+__all__ = [
+    "DifferentialFunction",
+    "OpType",
+    "SDVariable",
+    "SameDiff",
+    "SameDiffError",
+    "TensorArray",
+    "VariableType",
+    "composite",
+    "custom_gradient",
+]

@@ -1,0 +1,1 @@
+"""From a plan of primitives to machine code: stages, their schedule, and LLVM."""

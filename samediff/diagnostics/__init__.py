@@ -1,0 +1,1 @@
+"""Reports on a graph, for people."""

@@ -1,0 +1,79 @@
+"""Gradients compared with central differences, in double precision."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from samediff.autodiff.gradients import gradients
+from samediff.errors import GradientError
+from samediff.graph.dtypes import FLOAT64, Array, is_complex, is_inexact, promote
+from samediff.graph.graph import Graph
+from samediff.graph.replay import Replayer
+from samediff.graph.traversal import ancestors
+from samediff.graph.variable import SDVariable, VariableType
+from samediff.runtime.feeds import converted_feeds, require_inputs
+from samediff.runtime.session import Session
+
+
+def check_gradients(
+    losses: Sequence[SDVariable],
+    wrt: Sequence[SDVariable],
+    feeds: dict[SDVariable, object],
+    backend: str,
+    *,
+    step: float,
+    rtol: float,
+    atol: float,
+    max_elements: int,
+) -> None:
+    """Raise at the first element whose two gradients differ by more than both tolerances."""
+    require_inputs(list(feeds), losses)
+    values = dict(zip(feeds, converted_feeds(list(feeds), list(feeds.values()))))
+    ops, leaves = ancestors(losses)
+    for x in wrt:
+        if x.creator is not None or (x.value is None and x not in values):
+            raise GradientError(f"{x.label} is neither stored nor fed, so it cannot be varied")
+    # A copy in double precision, whose inputs are the variables that are fed or varied.
+    copy, replayer, arrays = Graph(), Replayer(), {}
+    for x in dict.fromkeys([*values, *wrt, *leaves]):
+        if x.type.weak:
+            continue
+        dtype = promote(x.dtype, FLOAT64) if is_inexact(x.dtype) else x.dtype
+        value = np.array(values.get(x, x.value), dtype)
+        is_input = x in values or x in set(wrt)
+        role = VariableType.PLACEHOLDER if is_input else VariableType.CONSTANT
+        described = x.type._replace(dtype=dtype)
+        replayer.bind(x, copy.add_leaf(None, described, role, None if is_input else value))
+        if is_input:
+            arrays[x] = value
+    with copy.entered():
+        replayer.run(ops)
+        total = sum(replayer.variable(y).sum() for y in losses)
+    assert isinstance(total, SDVariable)
+    session, inputs = Session(copy, backend), [replayer.variable(x) for x in arrays]
+    slopes = gradients([total], [replayer.variable(x) for x in wrt])
+    loss = session.function(inputs, total, {}, training=False)
+    analytic = session.function(inputs, slopes, {}, training=False)(*arrays.values())
+
+    def difference(array: Array, index: tuple[int, ...], direction: complex) -> float:
+        original, ends = array[index], []
+        for sign in (1, -1):
+            array[index] = original + sign * step * direction
+            ends.append(float(loss(*arrays.values())))
+        array[index] = original
+        return (ends[0] - ends[1]) / (2 * step)
+
+    for x, gradient in zip(wrt, analytic):
+        array = arrays[x]
+        for place in np.random.default_rng(0).permutation(array.size)[:max_elements]:
+            index = tuple(map(int, np.unravel_index(place, array.shape)))
+            directions = (1, 1j) if is_complex(x.dtype) else (1,)
+            numeric = sum(d * difference(array, index, d) for d in directions)
+            error = abs(gradient[index] - numeric)
+            if not error <= max(atol, rtol * (abs(gradient[index]) + abs(numeric))):
+                raise GradientError(
+                    f"the gradient of {x.label} at {list(index)} is {gradient[index]:.9g},"
+                    f" but finite differences give {numeric:.9g}"
+                )

@@ -1,0 +1,1 @@
+"""Graph to graph: expand a request to primitives, prune it and simplify it."""

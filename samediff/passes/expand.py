@@ -1,0 +1,129 @@
+"""From a request to a plan: composites become primitives, and gradients become ops."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
+
+from samediff.errors import FeedError, ShapeError
+from samediff.graph.replay import Replayer
+from samediff.graph.shapes import require_same_shape
+from samediff.graph.sizes import (
+    Atom,
+    Dim,
+    Shape,
+    Size,
+    Symbol,
+    substitute,
+    terms_of,
+    unknowns,
+)
+from samediff.graph.traversal import ancestors
+from samediff.graph.types import TensorType
+from samediff.graph.variable import SDVariable, VariableType, constant
+from samediff.ops.base.shaping import as_type
+from samediff.ops.primitives.control import nested_ops
+from samediff.ops.primitives.indexing import SizeValue
+from samediff.ops.primitives.movement import reshaped
+from samediff.passes.plan import Plan, Request
+from samediff.passes.workbench import Expansion
+
+# For each input and axis a size to compile in, or None to leave an open axis open.
+FixedSizes = Sequence[Sequence[int | None]]
+
+
+def expand(request: Request, fixed: FixedSizes) -> Plan:
+    """The plan for feeds of these ranks and fixed sizes.
+
+    Open axes that meet are taken to be equal. Each equality that can be solved removes a symbol,
+    and the graph is expanded again; the others become the plan's conditions.
+    """
+    sizes: dict[Atom, Dim] = {}
+    shapes = [_input_shape(x, given, sizes) for x, given in zip(request.inputs, fixed)]
+    while True:
+        shapes = [tuple(substitute(n, sizes) for n in shape) for shape in shapes]
+        plan = _expand_once(request, shapes, sizes)
+        if not _solve(plan.conditions, sizes):
+            _require_fed_sizes(plan)
+            return plan
+
+
+def _input_shape(x: SDVariable, fixed: Sequence[int | None], sizes: dict[Atom, Dim]) -> Shape:
+    shape: list[Dim] = []
+    for declared, given in zip(x.type.sizes or [None] * len(fixed), fixed):
+        symbol = declared.atom if isinstance(declared, Size) else None
+        if isinstance(declared, int):
+            shape.append(declared)
+        elif not isinstance(symbol, Symbol):
+            shape.append(Symbol().size if given is None else given)
+        else:
+            own = Symbol().size if symbol.source is not None else symbol.size
+            shape.append(sizes.setdefault(symbol, own if given is None else given))
+    return tuple(shape)
+
+
+def _expand_once(request: Request, shapes: Sequence[Shape], sizes: Mapping[Atom, Dim]) -> Plan:
+    wanted = [*request.outputs, *request.updates.values()]
+    stored: dict[SDVariable, SDVariable] = {}
+
+    def copy_of(x: SDVariable) -> SDVariable:
+        return stored.setdefault(x, SDVariable(bench, x.type, VariableType.VARIABLE, value=x.value))
+
+    bench = Expansion(sizes, request.training, lambda: copy_of(wanted[0].graph.random_state))
+    inputs = [
+        SDVariable(bench, TensorType(x.dtype, shape), VariableType.PLACEHOLDER)
+        for x, shape in zip(request.inputs, shapes)
+    ]
+    with bench.entered():
+        replayer = Replayer()
+        for old, new in zip(request.inputs, inputs):
+            replayer.bind(old, new)
+        ops, frontier = ancestors(wanted, set(request.inputs).__contains__)
+        for leaf in frontier:
+            if leaf.variable_type is VariableType.VARIABLE and leaf not in replayer.variables:
+                replayer.bind(leaf, copy_of(leaf))
+            replayer.variable(leaf)
+        replayer.run(ops)
+        updates = {copy_of(x): _fitted(replayer.variable(y), x) for x, y in request.updates.items()}
+        if wanted and (state := stored.get(wanted[0].graph.random_state)) is not None:
+            updates[state] = state + constant([0, 1], state.dtype)
+        outputs = [replayer.variable(y) for y in request.outputs]
+    return Plan(inputs, outputs, updates, list(bench.assumptions))
+
+
+def _fitted(value: SDVariable, target: SDVariable) -> SDVariable:
+    require_same_shape(value.sizes, target.sizes, "the update", target.label)
+    return reshaped(as_type(value, target.dtype), target.sizes)
+
+
+def _solve(conditions: Iterable[Dim], sizes: dict[Atom, Dim]) -> bool:
+    """Add what `conditions` say of single symbols to `sizes`; tell whether there was anything."""
+    solved = False
+    for condition in conditions:
+        remaining = substitute(condition, sizes)
+        # Anonymous symbols give way first, so that named ones stay in messages.
+        for symbol in sorted(
+            unknowns(remaining), key=lambda s: (bool(getattr(s, "name", "")), -s.serial)
+        ):
+            factor = terms_of(remaining).get((symbol,), 0)
+            value = symbol.size - factor * remaining
+            if abs(factor) == 1 and symbol not in unknowns(value):
+                if isinstance(value, int) and value < 0:
+                    raise ShapeError("no sizes fit")
+                sizes.update({s: substitute(n, {symbol: value}) for s, n in sizes.items()})
+                sizes[symbol], solved = value, True
+                break
+    return solved
+
+
+def _require_fed_sizes(plan: Plan) -> None:
+    """An axis name may be used in a shape although no needed placeholder has it."""
+    shapes = (y.sizes for op in nested_ops(plan.ops) for y in op.outputs)
+    values = (op.size for op in nested_ops(plan.ops) if isinstance(op, SizeValue))
+    for size in (*chain.from_iterable(shapes), *values, *plan.conditions):
+        for symbol in unknowns(size):
+            if symbol not in plan.symbols and getattr(symbol, "source", None) is None:
+                raise FeedError(
+                    f"the size of axis {symbol!r} is needed, but no feed has that axis",
+                    "Feed a placeholder that has it.",
+                )

@@ -1,0 +1,165 @@
+"""The private graph of one request, in which only primitives exist."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from samediff.errors import SameDiffError, ShapeError
+from samediff.graph.composite import CustomGradient
+from samediff.graph.dtypes import Array
+from samediff.graph.function import DifferentialFunction
+from samediff.graph.replay import Alias, provenance
+from samediff.graph.scope import Recorder, Scope
+from samediff.graph.shapes import padded_shape
+from samediff.graph.sizes import Atom, Dim, positive, sources
+from samediff.graph.variable import SDVariable
+from samediff.ops.base.shaping import moveaxis
+from samediff.ops.primitives.base import Primitive
+from samediff.ops.primitives.control import Branch, Loop
+from samediff.ops.primitives.elementwise import Elementwise
+from samediff.ops.primitives.indexing import Gather, checked, iota
+from samediff.ops.sizes import size_value
+
+Outputs = tuple[SDVariable, ...]
+
+_LARGEST_SHARED_CONSTANT = 256
+
+
+class Workbench(Recorder):
+    """Expands each op as it is recorded, merges equal ones, and keeps invariants out of loops."""
+
+    expands = True
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._known: dict[Any, Outputs] = {}
+        self._constants: dict[Any, SDVariable] = {}
+
+    def record(self, op: DifferentialFunction, name: str | None) -> Outputs:
+        op.source, op.backward = provenance.get()
+        try:
+            with op.scope.entered():
+                expanded = op.expand()
+                return self.record_primitive(op) if expanded is None else tuple(expanded)
+        except SameDiffError as error:
+            raise op.blame(error) from None
+
+    def record_primitive(self, op: DifferentialFunction) -> Outputs:
+        key = _identity(op)
+        for scope in op.scope.lineage if key else ():
+            if (scope, key) in self._known:
+                return self._known[scope, key]
+        types = op.infer()
+        self.before_placing(op)
+        op.scope = _outermost_place(op)
+        op.add_outputs(types)
+        outputs = self.improved(op)
+        if key:
+            self._known[max([op.scope, *(y.scope for y in outputs)], key=_depth), key] = outputs
+        return outputs
+
+    def before_placing(self, op: DifferentialFunction) -> None:
+        """A last look at an op whose types have been inferred."""
+
+    def improved(self, op: DifferentialFunction) -> Outputs:
+        return op.outputs
+
+    def share_constant(self, constant: SDVariable, value: Array) -> SDVariable:
+        small = value.size <= _LARGEST_SHARED_CONSTANT
+        return self._constants.setdefault(
+            (constant.type, value.tobytes() if small else id(value)), constant
+        )
+
+
+def _depth(scope: Scope) -> int:
+    return scope.depth
+
+
+def _identity(op: DifferentialFunction) -> Any:
+    """What two ops share if they compute the same; None for one that never merges."""
+    if isinstance(op, Alias | Loop | Branch | CustomGradient):
+        return None
+    key = (type(op), *map(id, op.args), *op.__dict__.items())
+    try:
+        hash(key)
+    except TypeError:  # A custom op may have any property.
+        return None
+    return key
+
+
+def _outermost_place(op: DifferentialFunction) -> Scope:
+    """The scope of `op`, moved out of each loop whose variables it does not use."""
+    scope = op.scope
+    if scope.step is not None and isinstance(op, Primitive | CustomGradient):
+        needed = max((x.scope.depth for x in op.dependencies()), default=0)
+        while scope.step is not None and scope.depth > needed:
+            scope = scope.lineage[-2]
+    return scope
+
+
+class Expansion(Workbench):
+    """The first copy of the user's graph. It also settles what inference left open about sizes.
+
+    A condition on fed sizes is noted in `assumptions`; one on data becomes a run-time check.
+    """
+
+    def __init__(
+        self, sizes: Mapping[Atom, Dim], training: bool, random_state: Callable[[], SDVariable]
+    ) -> None:
+        super().__init__()
+        self.training = training
+        self.random_state = random_state
+        self.assumptions: dict[Dim, None] = {}
+        self._sizes = sizes
+        self._unchecked: dict[Dim, SameDiffError] = {}
+
+    def resolve(self, symbol: Atom) -> Dim:
+        return self._sizes.get(symbol, symbol.size)
+
+    def assume_zero(self, size: Dim, error: SameDiffError) -> None:
+        if sources(size):
+            self._unchecked[size] = error
+        elif size != 0:
+            self.assumptions[size] = None
+
+    def record_primitive(self, op: DifferentialFunction) -> Outputs:
+        if isinstance(op, Elementwise):
+            op.args = _broadcast_by_data(op.args)
+        return super().record_primitive(op)
+
+    def before_placing(self, op: DifferentialFunction) -> None:
+        """Make the op wait for the checks that it, or the composite around it, relies on."""
+        if not op.args or not self._unchecked:
+            return
+        unchecked, self._unchecked = self._unchecked, {}
+        first = op.args[0]
+        for size, error in unchecked.items():
+            if all(op.scope.is_inside(x.scope) for x in sources(size)):
+                reason = error.reason.replace("{", "{{").replace("}", "}}")
+                first = checked(first, size_value(size) == 0, type(error), reason)
+        op.args = (first, *op.args[1:])
+
+
+def _broadcast_by_data(args: Sequence[SDVariable]) -> Outputs:
+    """Give one size to axes whose data decides whether they are equal or one of them is 1."""
+    args, rank = list(args), max(x.ndim for x in args)
+    for axis in range(-rank, 0):
+        sizes = list({padded_shape(x.sizes, rank)[axis]: None for x in args}.keys() - {1})
+        if len(sizes) < 2 or not any(map(sources, sizes)):
+            continue
+        common = min(sizes, key=lambda size: (not isinstance(size, int), repr(size)))
+        for size in sizes if not isinstance(common, int) else ():
+            is_one = positive(2 - common) - 2 * positive(1 - common)
+            common = common + is_one * (size - common)
+        args = [_stretched(x, axis, common) for x in args]
+    return tuple(args)
+
+
+def _stretched(x: SDVariable, axis: int, size: Dim) -> SDVariable:
+    if x.ndim < -axis or x.sizes[axis] in (1, size):
+        return x
+    have, want = size_value(x.sizes[axis]), size_value(size)
+    reason = "sizes {0} and {1} cannot be broadcast together"
+    stride = checked(have != 1, (have == 1) | (have == want), ShapeError, reason, have, want)
+    return moveaxis(Gather()(moveaxis(x, axis, 0), iota(size) * stride), 0, axis)

@@ -1,0 +1,1 @@
+"""Running plans: functions, feeds, and the two executors."""

@@ -1,0 +1,111 @@
+"""A compiled function: the variants of one request, and the choice among them at each call."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any, Protocol
+
+from samediff.errors import SameDiffError
+from samediff.graph.dtypes import Array
+from samediff.graph.graph import Graph
+from samediff.passes.expand import expand
+from samediff.passes.plan import Plan, Request
+from samediff.runtime.feeds import converted_feeds, require_inputs
+
+Run = Callable[[tuple[Any, ...]], tuple[Array, ...] | None]
+Variant = tuple[tuple[int | None, ...], ...]
+
+_MOST_VARIANTS = 64
+
+
+class Executor(Protocol):
+    @property
+    def plan(self) -> Plan: ...
+
+    @property
+    def run(self) -> Run:
+        """The outputs; or None, with nothing done, unless the arrays are just what it takes."""
+
+
+class Function:
+    """Call it with one array for each input. It compiles on the first call and follows edits.
+
+    The result is an array if one output was asked for, and a tuple if a list was.
+    """
+
+    def __init__(
+        self, graph: Graph, request: Request, backend: Callable[[Plan], Executor], single: bool
+    ) -> None:
+        self.request = request
+        self._graph, self._backend, self._single = graph, backend, single
+        self._lock = threading.RLock()
+        self._other_mode: Function | None = None
+        self._start_over()
+
+    def _start_over(self) -> None:
+        request = self.request
+        require_inputs(request.inputs, [*request.outputs, *request.updates.values()])
+        self._plans: dict[Variant, Plan | None] = {}
+        self._variants: dict[Variant, Executor] = {}
+        self._run: Run = _nothing_compiled
+        self._version = self._graph.version
+
+    def __call__(self, *arrays: Any, training: bool | None = None) -> Any:
+        if training is not None and training != self.request.training:
+            return self._in_other_mode()(*arrays)
+        results = self._run(arrays) if self._version == self._graph.version else None
+        if results is None:
+            results = self._convert_and_run(arrays)
+        return results[0] if self._single else results
+
+    def _convert_and_run(self, values: Sequence[Any]) -> tuple[Array, ...]:
+        arrays = converted_feeds(self.request.inputs, values)
+        results = self._run(arrays) if self._version == self._graph.version else None
+        while results is None:
+            self._run = run = self.executor_for([array.shape for array in arrays]).run
+            results = run(arrays)
+        return results
+
+    def executor_for(self, shapes: Sequence[tuple[int, ...]]) -> Executor:
+        """The most general variant that takes feeds of these shapes, compiled if it is new."""
+        with self._lock:
+            if self._version != self._graph.version or len(self._variants) > _MOST_VARIANTS:
+                self._start_over()
+            *general, exact = self._variants_for(shapes)
+            for variant in general:
+                plan = self._general_plan(variant)
+                if plan is not None and plan.sizes_for(shapes) is not None:
+                    break
+            else:
+                variant, plan = exact, None
+            if variant not in self._variants:
+                self._variants[variant] = self._backend(plan or expand(self.request, exact))
+            return self._variants[variant]
+
+    def _general_plan(self, variant: Variant) -> Plan | None:
+        if variant not in self._plans:
+            try:
+                self._plans[variant] = expand(self.request, variant)
+            except SameDiffError:  # With exact sizes it either works or fails with real numbers.
+                self._plans[variant] = None
+        return self._plans[variant]
+
+    def _variants_for(self, shapes: Sequence[tuple[int, ...]]) -> Iterator[Variant]:
+        """All open axes left open; then those of size 1 fixed, to broadcast; then all fixed."""
+        sizes = [x.type.sizes for x in self.request.inputs]
+        if not all(s is not None and all(isinstance(n, int) for n in s) for s in sizes):
+            yield tuple((None,) * len(shape) for shape in shapes)
+            yield tuple(tuple(1 if n == 1 else None for n in shape) for shape in shapes)
+        yield tuple(shapes)
+
+    def _in_other_mode(self) -> Function:
+        if self._other_mode is None:
+            request = replace(self.request, training=not self.request.training)
+            self._other_mode = Function(self._graph, request, self._backend, self._single)
+        return self._other_mode
+
+
+def _nothing_compiled(arrays: tuple[Any, ...]) -> None:
+    return None

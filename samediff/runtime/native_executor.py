@@ -1,0 +1,3 @@
+from samediff.runtime.numpy_executor import NumpyExecutor
+
+NativeExecutor = NumpyExecutor
