@@ -10,6 +10,8 @@ from samediff.passes.expand import expand
 from tests.ops.table import Built, all_cases, check_in_double_precision, check_in_single_precision
 
 CASES = all_cases()
+# Taken before the docstring examples define ops of their own.
+OPS = dict(DifferentialFunction.registry)
 
 
 @pytest.mark.parametrize("case", CASES, ids=str)
@@ -31,7 +33,7 @@ def test_every_op_has_a_row():
         covered |= built.op_names | {op.op_name for op in nested_ops(plan.ops)}
     missing = [
         name
-        for name, op in DifferentialFunction.registry.items()
+        for name, op in OPS.items()
         if op.__module__.startswith("samediff.") and name not in covered and not _is_helper(op)
     ]
     assert missing == []
