@@ -15,6 +15,7 @@ from samediff.graph.sizes import Dim
 from samediff.graph.variable import SDVariable, as_variable
 from samediff.ops.base.indexing import positions
 from samediff.ops.base.shaping import swapaxes
+from samediff.ops.base.sorting import StableOrder
 from samediff.ops.control_flow import row_type
 from samediff.ops.primitives.control import Barrier, Branch, Loop, branch, loop
 from samediff.ops.primitives.elementwise import Elementwise
@@ -118,6 +119,7 @@ def _(op: Barrier, batcher: Batcher) -> Outputs:
 @_batched.register(Reduce)
 @_batched.register(RunningSum)
 @_batched.register(Recurrence)
+@_batched.register(StableOrder)
 def _(op: DifferentialFunction, batcher: Batcher) -> Outputs:
     """These differ only in their properties: axes move up by one, and shapes gain an axis."""
     new = op.properties

@@ -1,8 +1,10 @@
 """The base ops, which are called on the graph itself: `sd.sum(x)`."""
 
 from samediff.ops.base.creation import *
+from samediff.ops.base.einsum import *
 from samediff.ops.base.elementwise import *
 from samediff.ops.base.indexing import *
 from samediff.ops.base.products import *
 from samediff.ops.base.reductions import *
 from samediff.ops.base.shaping import *
+from samediff.ops.base.sorting import *

@@ -2,3 +2,4 @@
 
 from samediff.ops.math.elementwise import *
 from samediff.ops.math.reductions import *
+from samediff.ops.math.special import *

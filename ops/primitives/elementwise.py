@@ -140,9 +140,13 @@ def same_dtype(dtypes: tuple[WeakOrDataType, ...]) -> tuple[DataType, ...]:
 def real_floating(dtypes: tuple[WeakOrDataType, ...]) -> tuple[DataType, ...]:
     """The rule of a special function: integers become float64, and complex numbers are refused."""
     dtype = promote(*dtypes)
+    require_real(dtype)
+    return (dtype if is_inexact(dtype) else FLOAT64,) * (len(dtypes) + 1)
+
+
+def require_real(dtype: DataType) -> None:
     if is_complex(dtype):
         raise DTypeError(f"not defined for {dtype}")
-    return (dtype if is_inexact(dtype) else FLOAT64,) * (len(dtypes) + 1)
 
 
 def scipy_special(name: str) -> Callable[..., Any]:

@@ -1,0 +1,108 @@
+"""Sorting, and searching what is sorted. NaN counts as larger than every number."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import numpy as np
+
+from samediff.errors import ArgumentError
+from samediff.graph.composite import composite
+from samediff.graph.dtypes import INT64, Array, DataType, widened
+from samediff.graph.function import OutputShapes
+from samediff.graph.shapes import normalize_axis, require_rank, require_same_shape
+from samediff.graph.sizes import Shape
+from samediff.graph.variable import SDVariable
+from samediff.ops.base.indexing import gather, positions
+from samediff.ops.base.shaping import as_type, in_common_dtype, ravel
+from samediff.ops.primitives.base import Primitive
+from samediff.ops.primitives.indexing import Gather
+from samediff.ops.primitives.movement import flipped
+from samediff.ops.sizes import size_value
+
+__all__ = ["argsort", "searchsorted", "sort"]
+
+
+class Ordering(Primitive):
+    """A primitive that compares elements, and gives a place for each one of its last argument."""
+
+    def calculate_output_data_types(self, dtypes: list[DataType]) -> Sequence[DataType]:
+        return [INT64]
+
+    def calculate_output_shape(self, shapes: list[Shape]) -> OutputShapes:
+        return shapes[-1:]
+
+
+class StableOrder(Ordering):
+    op_name = "_stable_order"
+    axis: int
+
+    def compute(self, *arrays: Any) -> Sequence[Array]:
+        return [np.argsort(arrays[0], self.axis, kind="stable")]
+
+
+class BinarySearch(Ordering):
+    op_name = "_binary_search"
+    side: Literal["left", "right"]
+
+    def compute(self, *arrays: Any) -> Sequence[Array]:
+        return [np.asarray(np.searchsorted(arrays[0], arrays[1], self.side))]
+
+
+def along(x: SDVariable, axis: int | None) -> tuple[SDVariable, int]:
+    """`x` and an axis counted from 0. None stands for the only axis of the flattened array."""
+    return (ravel(x), 0) if axis is None else (x, normalize_axis(axis, x.ndim))
+
+
+def reordered(x: SDVariable, order: SDVariable, axis: int) -> SDVariable:
+    """`take_along_axis` for places that are known to be in range."""
+    places = [order if i == axis else positions(x.sizes, i) for i in range(x.ndim)]
+    return Gather().apply(x, *places)[0]
+
+
+def _comparable(x: SDVariable) -> SDVariable:
+    return as_type(x, widened(x.dtype))
+
+
+@composite
+def argsort(x: SDVariable, axis: int | None = -1, *, descending: bool = False) -> SDVariable:
+    """The int64 indices that sort `x` along `axis`, with its shape. Ties keep their order."""
+    x, axis = along(_comparable(x), axis)
+    if not descending:
+        return StableOrder(axis=axis).apply(x)[0]
+    from_the_end = flipped(StableOrder(axis=axis)(flipped(x, axis)), axis)
+    return size_value(x.sizes[axis] - 1) - from_the_end
+
+
+@composite
+def sort(x: SDVariable, axis: int | None = -1, *, descending: bool = False) -> SDVariable:
+    """`x` sorted along `axis`, or flattened and sorted if that is None.
+
+    >>> sort(SameDiff().constant([2.0, np.nan, -1.0])).eval().tolist()
+    [-1.0, 2.0, nan]
+    """
+    x, axis = along(x, axis)
+    return reordered(x, argsort(x, axis, descending=descending), axis)
+
+
+@composite
+def searchsorted(
+    a: SDVariable,
+    v: SDVariable,
+    side: Literal["left", "right"] = "left",
+    sorter: SDVariable | None = None,
+) -> SDVariable:
+    """Where each of `v` would go in the sorted vector `a`: int64, with the shape of `v`.
+
+    `side` says on which side of equal elements. `sorter` holds indices that sort `a`.
+    """
+    require_rank(a.sizes, 1, "a")
+    if side not in ("left", "right"):
+        raise ArgumentError(f"side must be 'left' or 'right', not {side!r}")
+    if sorter is not None:
+        require_same_shape(a.sizes, sorter.sizes, "a", "sorter")
+        a = gather(a, sorter)
+    # NumPy makes an array of a Python number here, so the number is not weak.
+    compared = in_common_dtype(a, as_type(v, v.dtype))
+    return BinarySearch(side=side).apply(*map(_comparable, compared))[0]

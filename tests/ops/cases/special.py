@@ -1,0 +1,12 @@
+import scipy.special
+
+from samediff.ops import math
+from tests.ops.table import Case, uniform
+
+WIDE = uniform(-4, 12, 23)
+
+CASES = [
+    Case(math.lgamma, scipy.special.gammaln, [WIDE]),
+    Case(math.digamma, scipy.special.digamma, [WIDE]),
+    Case(math.polygamma, lambda x, n: scipy.special.polygamma(n, x), [abs(WIDE) + 0.5], {"n": 2}),
+]
