@@ -49,6 +49,7 @@ class SameDiff:
 
     math = Bound(ops.math)
     nn = Bound(ops.nn)
+    cnn = Bound(ops.cnn)
     loss = Bound(ops.loss)
 
     if_cond = Bound(control_flow.if_cond)

@@ -1,0 +1,137 @@
+"""Where a sliding window goes: layouts, strides, dilation and padding, for any number of axes.
+
+Inside this package an image is (batch, *space, channels).
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+from samediff.errors import ArgumentError
+from samediff.graph.dtypes import BOOL
+from samediff.graph.shapes import as_int, require_rank
+from samediff.graph.sizes import Dim, Shape, ceil_divide, positive
+from samediff.graph.variable import SDVariable, SizeLike, constant
+from samediff.ops.primitives.arithmetic import where
+from samediff.ops.primitives.movement import Pad, Windows, filled, narrowed, permuted
+from samediff.ops.sizes import as_shape
+
+# One number for all the axes of space, or one for each.
+PerAxis: TypeAlias = int | Sequence[int]
+# A name in `PADDINGS`; a width for all sides; or for each axis a width or a (before, after) pair.
+Padding: TypeAlias = str | SizeLike | Sequence[SizeLike | Sequence[SizeLike]]
+Margins: TypeAlias = tuple[tuple[Dim, Dim], ...]
+
+# Where "same" cannot split its padding evenly, the extra goes after; for "same_lower", before.
+PADDINGS = ("valid", "same", "same_lower", "causal")
+
+
+class Layout(NamedTuple):
+    """How many axes of space an image has, and whether its channels come before them."""
+
+    rank: int
+    channels_first: bool
+
+    @classmethod
+    def named(cls, data_format: str, rank: int) -> Layout:
+        if rank < 1:
+            raise ArgumentError("an image needs a batch axis, channels and an axis of space")
+        space = "DHW"[-rank:]
+        names = {"channels_last": False, "channels_first": True}
+        names |= {f"N{space}C": False, f"NC{space}": True} if rank <= 3 else {}
+        if data_format not in names:
+            raise ArgumentError(f"data_format must be one of {list(names)}, not {data_format!r}")
+        return cls(rank, names[data_format])
+
+    def inward(self, x: SDVariable) -> SDVariable:
+        """`x` with its channels last."""
+        require_rank(x.sizes, self.rank + 2, "x")
+        return permuted(x, [0, *range(2, x.ndim), 1]) if self.channels_first else x
+
+    def outward(self, y: SDVariable) -> SDVariable:
+        """`y`, whose channels are last, in this layout."""
+        return permuted(y, [0, y.ndim - 1, *range(1, y.ndim - 1)]) if self.channels_first else y
+
+
+def per_axis(value: PerAxis, rank: int, role: str) -> tuple[int, ...]:
+    """A positive integer for each axis of space."""
+    listed = value if isinstance(value, Sequence) else [value] * rank
+    numbers = tuple(as_int(n, role) for n in listed)
+    if len(numbers) != rank or min(numbers) < 1:
+        raise ArgumentError(f"{role} must be a positive integer or {rank} of them, not {value}")
+    return numbers
+
+
+def explicit_margins(padding: Any, rank: int) -> Margins:
+    listed = padding if isinstance(padding, Sequence) else [padding] * rank
+    pairs = [as_shape(entry) for entry in listed]
+    if len(pairs) != rank or any(len(pair) not in (1, 2) for pair in pairs):
+        raise ArgumentError(f"padding needs a width or a (before, after) for each of {rank} axes")
+    return tuple((pair[0], pair[-1]) for pair in pairs)
+
+
+class Sliding(NamedTuple):
+    """A window's path over the axes that follow the batch. A negative margin crops."""
+
+    kernel: Shape
+    strides: tuple[int, ...]
+    dilations: tuple[int, ...]
+    margins: Margins
+
+    @classmethod
+    def over(
+        cls, space: Shape, kernel: Shape, stride: PerAxis, dilation: PerAxis, padding: Padding
+    ) -> Sliding:
+        rank = len(kernel)
+        strides = per_axis(stride, rank, "stride")
+        bare = cls(kernel, strides, per_axis(dilation, rank, "dilation"), ((0, 0),) * rank)
+        if not isinstance(padding, str):
+            return bare._replace(margins=explicit_margins(padding, rank))
+        mode = padding.lower()
+        if mode not in PADDINGS:
+            raise ArgumentError(f"padding must be widths or one of {PADDINGS}, not {padding!r}")
+        if mode == "valid":
+            return bare
+        margins = []
+        covered = bare.covered([ceil_divide(n, s) for n, s in zip(space, strides)])
+        for n, reach, span in zip(space, covered, bare.spans):
+            extra = positive(reach - n)
+            before = {"same": extra // 2, "same_lower": (extra + 1) // 2, "causal": span - 1}[mode]
+            margins.append((before, reach - n - before))
+        return bare._replace(margins=tuple(margins))
+
+    @property
+    def axes(self) -> tuple[int, ...]:
+        return tuple(range(1, len(self.kernel) + 1))
+
+    @property
+    def spans(self) -> Shape:
+        """How far one window reaches."""
+        return tuple((k - 1) * d + 1 for k, d in zip(self.kernel, self.dilations))
+
+    def covered(self, counts: Sequence[Dim]) -> Shape:
+        """How far that many windows reach together."""
+        return tuple((n - 1) * s + span for n, s, span in zip(counts, self.strides, self.spans))
+
+    def windows(self, x: SDVariable, fill: Any = 0) -> SDVariable:
+        """(batch, *space, ...) as (batch, *positions, ..., *kernel), with `fill` in the margins."""
+        view = Windows(
+            axes=self.axes, steps=self.strides, dilations=self.dilations, window=self.kernel
+        )
+        return view.apply(with_margins(x, self.margins, fill))[0]
+
+
+def with_margins(x: SDVariable, margins: Sequence[tuple[Dim, Dim]], fill: Any = 0) -> SDVariable:
+    """`x` padded, or cropped where a margin is negative, along the axes that follow the batch."""
+    starts: list[Dim] = [0] * x.ndim
+    shape = list(x.sizes)
+    for axis, (before, after) in enumerate(margins, 1):
+        starts[axis], shape[axis] = positive(before), before + shape[axis] + after
+        x = narrowed(x, axis, positive(-before), shape[axis] - positive(before) - positive(after))
+    if x.sizes == tuple(shape):
+        return x
+    pad = Pad(starts=tuple(starts), steps=(1,) * x.ndim, shape=tuple(shape))
+    if fill == 0:
+        return pad.apply(x)[0]
+    return where(pad(filled(True, x.sizes, BOOL)), pad(x), constant(fill, x.dtype))
