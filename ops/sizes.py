@@ -64,6 +64,11 @@ def as_shape(shape: ShapeLike) -> Shape:
     return sizes
 
 
+def as_count(size: SizeLike) -> Dim:
+    """One size that must not be negative."""
+    return as_shape([size])[0]
+
+
 _ARITHMETIC = {
     add.op_class: lambda a, b: a + b,
     subtract.op_class: lambda a, b: a - b,

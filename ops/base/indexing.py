@@ -35,6 +35,12 @@ __all__ = ["gather", "nonzero", "scatter_add", "take_along_axis"]
 _INT64 = np.iinfo(INT64)
 
 
+def as_int64(x: SDVariable, role: str) -> SDVariable:
+    if not is_integer(x.dtype):
+        raise DTypeError(f"{role} must be integers, not {x.dtype}")
+    return as_type(x, INT64)
+
+
 def checked_indices(
     indices: SDVariable, length: Dim, axis: int, *, wrap: bool = True
 ) -> SDVariable:

@@ -23,6 +23,7 @@ from samediff.graph.function import OpType
 from samediff.graph.shapes import normalize_axes, normalize_axis, require_at_least
 from samediff.graph.sizes import product
 from samediff.graph.variable import Axes, SDVariable, constant
+from samediff.ops.base.length import euclidean_length
 from samediff.ops.base.shaping import as_type, ravel
 from samediff.ops.dispatch import implements
 from samediff.ops.primitives import arithmetic
@@ -212,6 +213,16 @@ def mean(
     return y if dtype is None else y.astype(dtype)
 
 
+def squared_magnitude(x: SDVariable) -> SDVariable:
+    return x.real**2 + x.imag**2 if is_complex(x.dtype) else x**2
+
+
+def _freedom(
+    x: SDVariable, axis: Axes, ddof: float, keepdims: bool, where: SDVariable | None
+) -> SDVariable:
+    return arithmetic.maximum(_count(x, axis, keepdims, where) - ddof, 0)
+
+
 @implements(np.var)
 @reduction
 def var(
@@ -223,9 +234,8 @@ def var(
     where: SDVariable | None = None,
 ) -> SDVariable:
     """The variance along `axis`, dividing by the count less `ddof`."""
-    deviation = x - mean(x, axis, keepdims=True, where=where)
-    squares = (deviation * deviation.conj()).real if is_complex(x.dtype) else deviation**2
-    freedom = arithmetic.maximum(_count(x, axis, keepdims, where) - ddof, 0)
+    squares = squared_magnitude(x - mean(x, axis, keepdims=True, where=where))
+    freedom = _freedom(x, axis, ddof, keepdims, where)
     return sum(squares, axis, keepdims=keepdims, where=where) / freedom
 
 
@@ -240,8 +250,11 @@ def std(
     where: SDVariable | None = None,
 ) -> SDVariable:
     """The standard deviation along `axis`. Where it is 0, so is its gradient."""
-    variance = var(x, axis, ddof=ddof, keepdims=keepdims, where=where)
-    return arithmetic.where(variance == 0, 0, sqrt(variance))
+    deviation = x - mean(x, axis, keepdims=True, where=where)
+    if where is not None:
+        deviation = arithmetic.where(broadcast(where, x.sizes), deviation, 0)
+    length = without_axes(euclidean_length(deviation, axis), axis, keepdims)
+    return length / sqrt(_freedom(x, axis, ddof, keepdims, where).astype(length.dtype))
 
 
 def _first_place_of(

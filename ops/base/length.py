@@ -1,0 +1,45 @@
+"""The Euclidean length, which norms, distances and standard deviations share."""
+
+from __future__ import annotations
+
+from samediff.graph.composite import Floating, composite
+from samediff.graph.dtypes import FLOAT64, is_complex
+from samediff.graph.shapes import normalize_axes
+from samediff.graph.variable import Axes, SDVariable
+from samediff.ops.base.shaping import stack
+from samediff.ops.primitives.arithmetic import chain, stop_gradient, where
+from samediff.ops.primitives.elementary import sqrt
+
+
+def euclidean_length(x: SDVariable, axis: Axes) -> SDVariable:
+    """sqrt(sum(|x|**2)) along `axis`, which stays in the shape with size 1."""
+    axes = normalize_axes(axis, x.ndim)
+    if is_complex(x.dtype):
+        return _real_length(stack([x.real, x.imag], -1), (*axes, x.ndim)).squeeze(-1)
+    return _real_length(x, axes)
+
+
+@composite
+def _real_length(x: Floating, axes: tuple[int, ...]) -> SDVariable:
+    _, length, factor = _rescaled(x, axes)
+    return (length / factor).astype(x.dtype)
+
+
+@_real_length.gradient
+def _(g: SDVariable, y: SDVariable, x: SDVariable, axes: tuple[int, ...]) -> SDVariable:
+    # The direction is found from the rescaled values, so it is right even where y overflowed.
+    scaled, length, _ = _rescaled(x, axes)
+    return chain(g, (scaled * where(length == 0, 0, 1 / length)).astype(x.dtype))
+
+
+def _rescaled(
+    x: SDVariable, axes: tuple[int, ...]
+) -> tuple[SDVariable, SDVariable, SDVariable | int]:
+    """`x` in float64 times a factor that keeps its squares in range, its length, and the factor."""
+    factor: SDVariable | int = 1
+    if x.dtype == FLOAT64:
+        # Powers of two scale without rounding. The square of a narrower float always fits.
+        peak = abs(stop_gradient(x)).max(axes, keepdims=True, initial=0)
+        factor = where(peak > 2.0**400, 2.0**-600, where(peak < 2.0**-400, 2.0**600, 1.0))
+    scaled = x.astype(FLOAT64) * factor
+    return scaled, sqrt((scaled * scaled).sum(axes, keepdims=True)), factor
