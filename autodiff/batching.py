@@ -17,6 +17,8 @@ from samediff.ops.base.indexing import positions
 from samediff.ops.base.shaping import swapaxes
 from samediff.ops.base.sorting import StableOrder
 from samediff.ops.control_flow import row_type
+from samediff.ops.linalg.lapack import Substitution
+from samediff.ops.primitives.base import LibraryCall
 from samediff.ops.primitives.control import Barrier, Branch, Loop, branch, loop
 from samediff.ops.primitives.elementwise import Elementwise
 from samediff.ops.primitives.indexing import Check, Gather, Scatter
@@ -105,6 +107,7 @@ def _batched(op: DifferentialFunction, batcher: Batcher) -> Outputs:
 
 @_batched.register(Elementwise)
 @_batched.register(Alias)
+@_batched.register(Substitution)
 def _(op: DifferentialFunction, batcher: Batcher) -> Outputs:
     return op.apply(*[batcher.aligned(x, op.output.ndim) for x in op.args])
 
@@ -114,6 +117,7 @@ def _(op: Barrier, batcher: Batcher) -> Outputs:
     return op.apply(batcher.spread(op.args[0]), *map(batcher.variable, op.args[1:]))
 
 
+@_batched.register(LibraryCall)
 @_batched.register(Movement)
 @_batched.register(OverlapAdd)
 @_batched.register(Reduce)

@@ -14,7 +14,7 @@ from samediff.graph.traversal import ancestors
 from samediff.graph.variable import SDVariable, constant
 from samediff.ops.primitives import elementary
 from samediff.ops.primitives.arithmetic import chain, minimum
-from samediff.ops.primitives.base import Primitive
+from samediff.ops.primitives.base import LibraryCall, Primitive
 from samediff.ops.primitives.control import Branch, Loop, branch, loop
 from samediff.ops.primitives.indexing import Check, Gather
 from samediff.ops.primitives.reduction import Contract, Reduce
@@ -125,7 +125,7 @@ def _at_step(
 
 def _worth_keeping(x: SDVariable) -> bool:
     op = x.creator
-    if op is None or isinstance(op, Contract | Reduce) or type(op) in _COSTLY:
+    if op is None or isinstance(op, Contract | Reduce | LibraryCall) or type(op) in _COSTLY:
         return True
     passes_on = isinstance(op, Alias | Check | CustomGradient)
     return not passes_on and not isinstance(op, Primitive | Loop)

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+import numpy as np
+
 
 class SameDiffError(Exception):
     """Base of every error: a reason, the op that it concerns, and a hint when one fits."""
@@ -35,6 +37,14 @@ class DTypeError(SameDiffError, TypeError):
 
 class ArgumentError(SameDiffError, ValueError):
     """An argument whose value the op cannot take."""
+
+
+class LinAlgError(SameDiffError, np.linalg.LinAlgError):
+    """A matrix that is singular or not positive definite, or that cannot be decomposed."""
+
+
+class MatrixShapeError(ShapeError, LinAlgError):
+    """An array that is not a matrix, or not a square one."""
 
 
 class OutOfRangeError(SameDiffError, IndexError):

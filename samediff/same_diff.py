@@ -51,6 +51,7 @@ class SameDiff:
     nn = Bound(ops.nn)
     cnn = Bound(ops.cnn)
     loss = Bound(ops.loss)
+    linalg = Bound(ops.linalg)
 
     if_cond = Bound(control_flow.if_cond)
     while_loop = Bound(control_flow.while_loop)

@@ -17,6 +17,13 @@ class Primitive(DifferentialFunction):
         return dtypes[:1]
 
 
+class LibraryCall(DifferentialFunction):
+    """An op that LAPACK or an FFT computes, which is too costly to compute twice.
+
+    It takes any number of leading batch axes.
+    """
+
+
 class Selecting(Primitive):
     """A primitive that only picks and places elements, so it can also carry TensorArrays."""
 

@@ -1,0 +1,93 @@
+"""Triangular factors and substitution, each in the form that suits the declared size.
+
+A call to LAPACK costs as much as thousands of multiplications, so smaller problems are compiled.
+Nothing here checks its input or is differentiated: the callers give the rules for whole matrices.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from samediff.graph.shapes import broadcast_shapes
+from samediff.graph.sizes import Dim, product
+from samediff.graph.variable import SDVariable
+from samediff.ops.base.shaping import moveaxis
+from samediff.ops.linalg import lapack, looped, unrolled
+from samediff.ops.linalg.matrices import adjoint_of
+from samediff.ops.primitives.arithmetic import stop_gradient
+from samediff.ops.primitives.indexing import Gather, Scatter, iota
+from samediff.ops.primitives.movement import broadcast, filled
+
+LARGEST_UNROLLED = 4
+# Multiplications for one matrix: a factor of order 20, or one right-hand side of order 89.
+MOST_LOOPED_WORK = 8000
+
+
+class Factors(NamedTuple):
+    """a[order] = L @ U, where L has a unit diagonal and both are in `packed`."""
+
+    packed: SDVariable
+    order: SDVariable
+    parity: SDVariable
+
+
+def is_tiny(n: Dim) -> bool:
+    return isinstance(n, int) and 0 < n <= LARGEST_UNROLLED
+
+
+def _is_small(n: Dim, columns: Dim) -> bool:
+    work = n * n * columns
+    return isinstance(work, int) and 0 < work <= MOST_LOOPED_WORK
+
+
+def cholesky(a: SDVariable) -> SDVariable:
+    """The lower factor, with a zero on its diagonal if there is none."""
+    n = a.sizes[-1]
+    if is_tiny(n):
+        return unrolled.cholesky(a)
+    return looped.cholesky(a) if _is_small(n, n) else lapack.CholeskyFactor().apply(a)[0]
+
+
+def lu(a: SDVariable) -> Factors:
+    a, n = stop_gradient(a), a.sizes[-1]
+    form = unrolled.lu if is_tiny(n) else looped.lu if _is_small(n, n) else lapack.LuFactors()
+    return Factors(*form(a))
+
+
+def substitute(
+    a: SDVariable, b: SDVariable, lower: bool, adjoint: bool, unit_diagonal: bool
+) -> SDVariable:
+    """The x with a @ x = b, for one triangle of `a` or for that triangle's adjoint."""
+    n, sharing = a.sizes[-1], b.sizes[: max(b.ndim - a.ndim, 0)]
+    if is_tiny(n) or _is_small(n, product(sharing) * b.sizes[-1]):
+        form = unrolled.substitute if is_tiny(n) else looped.substitute
+        return form(adjoint_of(a) if adjoint else a, b, lower != adjoint, unit_diagonal)
+    op = lapack.Substitution(lower=lower, adjoint=adjoint, unit_diagonal=unit_diagonal)
+    return op.apply(a, b)[0]
+
+
+def reorder(b: SDVariable, order: SDVariable, inverse: bool = False) -> SDVariable:
+    """The rows of `b` taken in `order`, or put back from it."""
+    if is_tiny(order.sizes[-1]):
+        return unrolled.reorder(b, order, inverse)
+    if not inverse:
+        return looped.rows_of(b, order)
+    b = broadcast(b, broadcast_shapes(b.sizes[:-2], order.sizes[:-1]) + b.sizes[-2:])
+    blank = filled(0, b.sizes, b.dtype)
+    return Scatter(mode="set").apply(blank, b, *looped.batch_places(b), order)[0]
+
+
+def solve(packed: SDVariable, order: SDVariable, b: SDVariable, adjoint: bool) -> SDVariable:
+    """The x with a @ x = b, or with the adjoint of a, from the LU factors of a."""
+    x = b if adjoint else reorder(b, order)
+    for lower in (not adjoint, adjoint):
+        x = substitute(packed, x, lower, adjoint, unit_diagonal=lower)
+    return reorder(x, order, inverse=True) if adjoint else x
+
+
+def diagonal(a: SDVariable) -> SDVariable:
+    """The diagonals (..., n) of square matrices."""
+    n = a.sizes[-1]
+    if is_tiny(n):
+        return unrolled.diagonal(a)
+    return moveaxis(Gather()(moveaxis(a, (-2, -1), (0, 1)), iota(n), iota(n)), 0, -1)

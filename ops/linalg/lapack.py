@@ -1,0 +1,112 @@
+"""Triangular factors and substitution by LAPACK and BLAS.
+
+A C-ordered matrix is its own transpose to Fortran, so each routine is given the transposed
+problem, which needs no copy. None of them fails: a bad pivot is left on the diagonal as a zero.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from samediff.graph.dtypes import INT64, Array, DataType
+from samediff.graph.function import OutputShapes
+from samediff.graph.shapes import broadcast_shapes
+from samediff.graph.sizes import Shape
+from samediff.ops.primitives.base import LibraryCall, Primitive
+
+
+@cache
+def _routine(library: str, name: str, dtype: DataType) -> Any:
+    import scipy.linalg
+
+    return getattr(scipy.linalg, f"get_{library}_funcs")(name, dtype=dtype)
+
+
+def _for_each_matrix(
+    function: Callable[..., Sequence[Any]], arrays: Sequence[Array], like: Sequence[Array]
+) -> Sequence[Array]:
+    """The results of `function` over a batch, in the new arrays `like` if they are stacked."""
+    if not like[0].size:
+        return like
+    if arrays[0].ndim == 2:
+        return function(*arrays)
+    for index in np.ndindex(arrays[0].shape[:-2]):
+        for stack, result in zip(like, function(*(x[index] for x in arrays))):
+            stack[index] = result
+    return like
+
+
+class CholeskyFactor(LibraryCall, Primitive):
+    op_name = "_cholesky_factor"
+
+    def compute(self, *arrays: Any) -> Sequence[Array]:
+        return _for_each_matrix(self._factor, arrays, [np.empty(arrays[0].shape, arrays[0].dtype)])
+
+    @staticmethod
+    def _factor(a: Array) -> list[Array]:
+        upper, failed_at = _routine("lapack", "potrf", a.dtype)(a.T, lower=False)
+        if failed_at:
+            upper[...] = np.nan if np.isnan(upper[failed_at - 1, failed_at - 1]) else 0
+        return [upper.T]
+
+
+class LuFactors(LibraryCall, Primitive):
+    """L and U in one matrix, the order of the rows, and the sign of that permutation."""
+
+    op_name = "_lu_factors"
+
+    def calculate_output_data_types(self, dtypes: list[DataType]) -> Sequence[DataType]:
+        return [dtypes[0], INT64, dtypes[0]]
+
+    def calculate_output_shape(self, shapes: list[Shape]) -> OutputShapes:
+        return [shapes[0], shapes[0][:-1], shapes[0][:-2]]
+
+    def compute(self, *arrays: Any) -> Sequence[Array]:
+        shape, dtype = arrays[0].shape, arrays[0].dtype
+        like = [np.empty(shape, dtype), np.empty(shape[:-1], INT64), np.ones(shape[:-2], dtype)]
+        return _for_each_matrix(self._factor, arrays, like)
+
+    @staticmethod
+    def _factor(a: Array) -> list[Any]:
+        packed, swaps, _ = _routine("lapack", "getrf", a.dtype)(a)
+        order, parity = list(range(len(a))), 1
+        for i, j in enumerate(swaps.tolist()):
+            if i != j:
+                order[i], order[j], parity = order[j], order[i], -parity
+        return [packed, np.array(order, INT64), a.dtype.type(parity)]
+
+
+class Substitution(LibraryCall, Primitive):
+    """The x with a @ x = b for one triangle of a, or with its adjoint. Batches broadcast."""
+
+    op_name = "_substitution"
+    lower: bool
+    adjoint: bool
+    unit_diagonal: bool
+
+    def calculate_output_shape(self, shapes: list[Shape]) -> OutputShapes:
+        a, b = shapes
+        return [broadcast_shapes(a[:-2], b[:-2]) + b[-2:]]
+
+    def compute(self, *arrays: Any) -> Sequence[Array]:
+        a, b = arrays
+        if a.ndim == 2 < b.ndim and b.size:
+            columns = np.moveaxis(b, -2, 0)
+            (x,) = self._solve(a, columns.reshape(len(a), -1))
+            return [np.moveaxis(x.reshape(columns.shape), 0, -2)]
+        if a.shape[:-2] != b.shape[:-2]:
+            batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+            a, b = (np.broadcast_to(x, batch + x.shape[-2:]) for x in arrays)
+        return _for_each_matrix(self._solve, [a, b], [np.empty(b.shape, b.dtype)])
+
+    def _solve(self, a: Array, b: Array) -> list[Array]:
+        shape = {"lower": not self.lower, "diag": self.unit_diagonal}
+        if b.shape[1] == 1 and a.dtype.kind == "f":
+            trsv = _routine("blas", "trsv", a.dtype)
+            return [trsv(a.T, b[:, 0], trans=not self.adjoint, **shape)[:, None]]
+        trsm = _routine("blas", "trsm", a.dtype)
+        return [trsm(1, a.T, b.T, side=1, trans_a=2 * self.adjoint, **shape).T]

@@ -1,0 +1,99 @@
+"""What the linear algebra shares. Matrices are the last two axes; the axes before are a batch."""
+
+from __future__ import annotations
+
+from samediff.errors import MatrixShapeError
+from samediff.graph.dtypes import DataType, is_complex
+from samediff.graph.scope import require_zero
+from samediff.graph.shapes import broadcast_shapes
+from samediff.graph.sizes import Dim
+from samediff.graph.types import format_shape
+from samediff.graph.variable import SDVariable
+from samediff.ops.base.indexing import positions
+from samediff.ops.primitives.arithmetic import where
+from samediff.ops.primitives.movement import broadcast, uniform_value
+from samediff.ops.primitives.reduction import Contract
+
+
+def matrix_shape(a: SDVariable) -> tuple[Dim, Dim]:
+    if a.ndim < 2:
+        raise MatrixShapeError(f"a matrix needs two axes, but the shape is {format_shape(a.sizes)}")
+    return a.sizes[-2], a.sizes[-1]
+
+
+def square(a: SDVariable) -> SDVariable:
+    """`a`, whose matrices must be square, with one size for both of their axes."""
+    m, n = matrix_shape(a)
+    reason = f"the matrix must be square, but its shape is {format_shape((m, n))}"
+    require_zero(m - n, MatrixShapeError(reason))
+    n = m if isinstance(m, int) else n
+    return broadcast(a, (*a.sizes[:-2], n, n))
+
+
+def conjugated(x: SDVariable) -> SDVariable:
+    return x.conj() if is_complex(x.dtype) else x
+
+
+def adjoint_of(a: SDVariable) -> SDVariable:
+    return conjugated(a.mT)
+
+
+def diagonal_numbers(rows: Dim, columns: Dim) -> SDVariable:
+    """For each entry, the diagonal that it is on: 0 is the main one, and those above count up."""
+    return positions((rows, columns), 1) - positions((rows, columns), 0)
+
+
+def identity_matrix(n: Dim, dtype: DataType) -> SDVariable:
+    return (diagonal_numbers(n, n) == 0).astype(dtype)
+
+
+def by_triangle(below: SDVariable, on: SDVariable | int, above: SDVariable | int = 0) -> SDVariable:
+    """Matrices shaped like `below` whose three parts, split at the diagonal, come from these."""
+    number = diagonal_numbers(*below.sizes[-2:])
+    return where(number < 0, below, where(number == 0, on, above))
+
+
+def triangle(a: SDVariable, lower: bool) -> SDVariable:
+    number = diagonal_numbers(*a.sizes[-2:])
+    return where(number <= 0 if lower else number >= 0, a, 0)
+
+
+def hermitian_from_lower(a: SDVariable) -> SDVariable:
+    return by_triangle(a, a.real, adjoint_of(a))
+
+
+def with_diagonal(a: SDVariable, values: SDVariable) -> SDVariable:
+    return where(diagonal_numbers(*a.sizes[-2:]) == 0, values[..., None], a)
+
+
+def is_unused(g: SDVariable) -> bool:
+    """Whether a gradient is zero because nothing reads the result that it belongs to."""
+    return bool(uniform_value(g) == 0)
+
+
+# In these products a zero in the gradient `g` gives 0, whatever it is multiplied by.
+
+
+def chain_right(g: SDVariable, a: SDVariable, rank: int | None = None) -> SDVariable:
+    """g @ a, summed over leading axes until at most `rank` axes are left."""
+    return _product(g, a, (True, False), rank)
+
+
+def chain_left(a: SDVariable, g: SDVariable) -> SDVariable:
+    """a @ g"""
+    return _product(a, g, (False, True))
+
+
+def chain_between(a: SDVariable, g: SDVariable, b: SDVariable) -> SDVariable:
+    """a @ g @ b"""
+    return chain_left(a, chain_right(g, b))
+
+
+def _product(
+    a: SDVariable, b: SDVariable, exact: tuple[bool, bool], rank: int | None = None
+) -> SDVariable:
+    batch = broadcast_shapes(a.sizes[:-2], b.sizes[:-2])
+    *shared, i, j, k = range(len(batch) + 3)
+    result = (*shared, i, k)[-(rank or 0) :]
+    op = Contract(left=(*shared, i, j), right=(*shared, j, k), result=result, exact=exact)
+    return op.apply(*(broadcast(x, batch + x.sizes[-2:]) for x in (a, b)))[0]

@@ -1,0 +1,217 @@
+"""Triangular factorisations, linear systems and inverses."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from samediff.errors import LinAlgError
+from samediff.graph.composite import Floating, composite
+from samediff.graph.shapes import require_at_least, require_equal
+from samediff.graph.variable import SDVariable
+from samediff.ops.dispatch import implements
+from samediff.ops.linalg import kernels
+from samediff.ops.linalg.matrices import (
+    adjoint_of,
+    by_triangle,
+    chain_between,
+    chain_left,
+    chain_right,
+    hermitian_from_lower,
+    identity_matrix,
+    square,
+    triangle,
+)
+from samediff.ops.primitives.arithmetic import where
+from samediff.ops.primitives.indexing import checked
+from samediff.ops.primitives.movement import broadcast
+
+__all__ = ["cholesky", "inv", "lu", "matrix_inverse", "solve", "triangular_solve"]
+
+
+class LUResult(NamedTuple):
+    lu: SDVariable
+    permutation: SDVariable
+
+
+@implements(np.linalg.cholesky)
+@composite
+def cholesky(a: Floating, *, upper: bool = False) -> SDVariable:
+    """The lower triangular L with L @ L.conj().mT = a, for positive definite a (..., n, n).
+
+    Only the lower triangle of `a` is read, so only that gets a gradient. With `upper`, the upper
+    triangle is read and the result is the adjoint of L.
+
+    >>> np.linalg.cholesky(SameDiff().constant([[4.0, 2.0], [2.0, 10.0]])).eval().tolist()
+    [[2.0, 0.0], [1.0, 3.0]]
+    """
+    a = square(a)
+    return _lower_cholesky(a.mT).mT if upper else _lower_cholesky(a)
+
+
+@composite
+def _lower_cholesky(a: SDVariable) -> SDVariable:
+    return _with_pivots(kernels.cholesky(a), "the matrix is not positive definite")
+
+
+@_lower_cholesky.gradient
+def _(g: SDVariable, y: SDVariable, a: SDVariable) -> SDVariable:
+    inner = hermitian_from_lower(chain_left(adjoint_of(y), triangle(g, lower=True)))
+    both_triangles = divide_back(y, adjoint_of(divide_back(y, inner, lower=True)), lower=True)
+    return by_triangle(both_triangles, 0.5 * both_triangles.real)
+
+
+@composite
+def triangular_solve(
+    a: Floating,
+    b: Floating,
+    lower: bool = True,
+    adjoint: bool = False,
+    unit_diagonal: bool = False,
+) -> SDVariable:
+    """The x with a @ x = b, for triangular a (..., n, n) and b (..., n, k) or (n,).
+
+    Only the `lower` or else the upper triangle is read, and with `unit_diagonal` its diagonal is
+    taken to hold ones. With `adjoint`, the system is that of the triangle's conjugate transpose.
+    """
+    a = square(a) if unit_diagonal else _with_pivots(square(a))
+    return _for_columns(a, b, lambda b: _substitute(a, b, lower, adjoint, unit_diagonal))
+
+
+@composite
+def _substitute(
+    a: SDVariable, b: SDVariable, lower: bool, adjoint: bool, unit_diagonal: bool
+) -> SDVariable:
+    return kernels.substitute(a, b, lower, adjoint, unit_diagonal)
+
+
+@_substitute.gradient
+def _(
+    g: SDVariable,
+    x: SDVariable,
+    a: SDVariable,
+    b: SDVariable,
+    lower: bool,
+    adjoint: bool,
+    unit_diagonal: bool,
+) -> tuple[SDVariable, SDVariable]:
+    gb = _keeping_zeros(g, _substitute(a, g, lower, not adjoint, unit_diagonal))
+    ga = triangle(_matrix_gradient(a, x, gb, adjoint), lower)
+    return by_triangle(ga, 0, ga) if unit_diagonal else ga, gb
+
+
+def divide_back(
+    a: SDVariable, g: SDVariable, lower: bool, adjoint: bool = True, unit_diagonal: bool = False
+) -> SDVariable:
+    """The gradient `g` carried back through a triangular system. It may be singular."""
+    return _keeping_zeros(g, _substitute(a, g, lower, adjoint, unit_diagonal))
+
+
+@implements(np.linalg.solve)
+@composite
+def solve(a: Floating, b: Floating, adjoint: bool = False) -> SDVariable:
+    """The x with a @ x = b, for invertible a (..., n, n) and b (..., n, k) or (n,).
+
+    With `adjoint`, the system is that of the conjugate transpose of `a`.
+    """
+    a = square(a)
+    packed, order, _ = kernels.lu(a)
+    return _for_columns(a, b, lambda b: _solve_by_lu(a, b, _with_pivots(packed), order, adjoint))
+
+
+@composite
+def _solve_by_lu(
+    a: SDVariable, b: SDVariable, packed: SDVariable, order: SDVariable, adjoint: bool
+) -> SDVariable:
+    """The factors give the value and `a` gets the gradient, so every order shares the factors."""
+    return kernels.solve(packed, order, b, adjoint)
+
+
+@_solve_by_lu.gradient
+def _(
+    g: SDVariable,
+    x: SDVariable,
+    a: SDVariable,
+    b: SDVariable,
+    packed: SDVariable,
+    order: SDVariable,
+    adjoint: bool,
+) -> tuple[SDVariable | None, ...]:
+    gb = _keeping_zeros(g, _solve_by_lu(a, g, packed, order, not adjoint))
+    return _matrix_gradient(a, x, gb, adjoint), gb, None, None
+
+
+@implements(np.linalg.inv)
+@composite
+def matrix_inverse(a: Floating) -> SDVariable:
+    """The inverses of invertible matrices (..., n, n)."""
+    a = square(a)
+    packed, order, _ = kernels.lu(a)
+    return inverse_by_lu(a, _with_pivots(packed), order)
+
+
+inv = matrix_inverse
+
+
+@composite
+def _inverse_by_lu(a: SDVariable, packed: SDVariable, order: SDVariable) -> SDVariable:
+    return kernels.solve(packed, order, identity_matrix(a.sizes[-1], a.dtype), adjoint=False)
+
+
+@_inverse_by_lu.gradient
+def _(g: SDVariable, y: SDVariable, **_: Any) -> tuple[SDVariable | None, ...]:
+    return -chain_between(adjoint_of(y), g, adjoint_of(y)), None, None
+
+
+inverse_by_lu = _inverse_by_lu
+
+
+@composite
+def lu(a: Floating) -> LUResult:
+    """The factors of a[permutation] = L @ U for a (..., n, n), by partial pivoting.
+
+    `lu` (..., n, n) holds U, and L without its unit diagonal. `permutation` is int64 (..., n).
+    """
+    packed, order, _ = kernels.lu(square(a))
+    return LUResult(packed, order)
+
+
+@lu.gradient
+def _(g: LUResult, y: LUResult, a: SDVariable) -> SDVariable:
+    lower, upper = by_triangle(y.lu, 1), triangle(y.lu, lower=False)
+    from_lower = chain_left(adjoint_of(lower), by_triangle(g.lu, 0))
+    from_upper = chain_right(triangle(g.lu, lower=False), adjoint_of(upper))
+    inner = by_triangle(from_lower, from_upper, from_upper)
+    inner = divide_back(y.lu, inner, lower=True, unit_diagonal=True)
+    inner = adjoint_of(divide_back(y.lu, adjoint_of(inner), lower=False, adjoint=False))
+    return kernels.reorder(inner, y.permutation, inverse=True)
+
+
+def _with_pivots(factor: SDVariable, reason: str = "the matrix is singular") -> SDVariable:
+    """`factor`, unless its diagonal has a zero. NaN passes, and shows in the results."""
+    return checked(factor, (kernels.diagonal(factor) != 0).all(), LinAlgError, reason)
+
+
+def _for_columns(
+    a: SDVariable, b: SDVariable, solver: Callable[[SDVariable], SDVariable]
+) -> SDVariable:
+    """The solution for a right-hand side that is one vector, or else matrices."""
+    require_at_least(b.ndim, 1, "b must be a vector or a matrix, not a scalar")
+    if b.ndim == 1:
+        return _for_columns(a, b[:, None], solver)[..., 0]
+    hint = "A batch of vectors is b[..., None]." if b.sizes[-1] == a.sizes[-1] else None
+    require_equal(a.sizes[-1], b.sizes[-2], "a has {0} rows but b has {1}", hint)
+    return solver(broadcast(b, (*b.sizes[:-2], a.sizes[-1], b.sizes[-1])))
+
+
+def _keeping_zeros(g: SDVariable, solved: SDVariable) -> SDVariable:
+    """A column of zeros in a gradient stays zero, even through a matrix that holds NaN."""
+    return where((solved != solved) & (g == 0).all(-2, keepdims=True), 0, solved)
+
+
+def _matrix_gradient(a: SDVariable, x: SDVariable, gb: SDVariable, adjoint: bool) -> SDVariable:
+    """The gradient of a system's matrix, from the solution and the right-hand side's gradient."""
+    ga = -chain_right(gb, adjoint_of(x), a.ndim)
+    return adjoint_of(ga) if adjoint else ga
