@@ -1,8 +1,8 @@
 """The ops: primitives, a package for each namespace, and NumPy's functions on variables."""
 
-from samediff.ops import base, cnn, linalg, loss, math, nn, numpy_api
+from samediff.ops import base, bitwise, cnn, linalg, loss, math, nn, numpy_api
 
 # The operators read the tables that the imports above fill.
 from samediff.ops import operators  # isort: skip
 
-__all__ = ["base", "cnn", "linalg", "loss", "math", "nn", "numpy_api", "operators"]
+__all__ = ["base", "bitwise", "cnn", "linalg", "loss", "math", "nn", "numpy_api", "operators"]

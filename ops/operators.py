@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from samediff.graph.seams import operators
 from samediff.ops import base, dispatch, math, sizes
-from samediff.ops.base import indexing, products
+from samediff.ops.base import indexing, products, reductions
 from samediff.ops.primitives import arithmetic, elementwise
 
 operators.update(dispatch.UFUNCS)
@@ -17,8 +17,11 @@ operators.update(
     function=dispatch.call_function,
     getitem=indexing.index_into,
     imag=arithmetic.imag,
+    max=reductions.max,
+    min=reductions.min,
     real=arithmetic.real,
     size_value=sizes.size_value,
+    squared_difference=math.squared_difference,
     take=indexing.take,
     ufunc=dispatch.call_ufunc,
 )

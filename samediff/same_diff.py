@@ -48,6 +48,7 @@ class SameDiff:
     """
 
     math = Bound(ops.math)
+    bitwise = Bound(ops.bitwise)
     nn = Bound(ops.nn)
     cnn = Bound(ops.cnn)
     loss = Bound(ops.loss)

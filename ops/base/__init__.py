@@ -1,5 +1,6 @@
 """The base ops, which are called on the graph itself: `sd.sum(x)`."""
 
+from samediff.ops.base.conditions import *
 from samediff.ops.base.creation import *
 from samediff.ops.base.einsum import *
 from samediff.ops.base.elementwise import *
@@ -9,6 +10,8 @@ from samediff.ops.base.products import *
 from samediff.ops.base.ranges import *
 from samediff.ops.base.reductions import *
 from samediff.ops.base.repeating import *
+from samediff.ops.base.scattering import *
+from samediff.ops.base.segments import *
 from samediff.ops.base.shaping import *
 from samediff.ops.base.sorting import *
 from samediff.ops.base.splitting import *

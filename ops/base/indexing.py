@@ -9,7 +9,7 @@ import numpy as np
 
 from samediff.errors import ArgumentError, DTypeError, OutOfRangeError
 from samediff.graph.composite import composite
-from samediff.graph.dtypes import BOOL, INT64, UINT64, is_complex, is_integer
+from samediff.graph.dtypes import BOOL, INT64, UINT64, DataType, is_complex, is_integer
 from samediff.graph.scope import require_zero, scope_of
 from samediff.graph.shapes import as_int, normalize_axis, replace_axis
 from samediff.graph.sizes import (
@@ -30,7 +30,7 @@ from samediff.ops.primitives.indexing import Gather, Scatter, checked, iota
 from samediff.ops.primitives.movement import broadcast, filled, narrowed, reshaped
 from samediff.ops.sizes import as_size, revealed_size, size_value
 
-__all__ = ["gather", "nonzero", "scatter_add", "take_along_axis"]
+__all__ = ["gather", "nonzero", "take_along_axis"]
 
 _INT64 = np.iinfo(INT64)
 
@@ -105,12 +105,6 @@ def take_along_axis(x: SDVariable, indices: SDVariable, axis: int | None = -1) -
 def positions(shape: Sequence[Dim], axis: int) -> SDVariable:
     """The index along `axis`, shaped to broadcast against `shape`."""
     return reshaped(iota(shape[axis]), replace_axis((1,) * len(shape), axis, shape[axis]))
-
-
-@composite
-def scatter_add(x: SDVariable, indices: SDVariable, updates: SDVariable) -> SDVariable:
-    """`x` with `updates[i]` added to row `indices[i]`. Repeated indices accumulate."""
-    return update(x, (indices,), updates, "add")
 
 
 @implements(np.nonzero)
@@ -273,12 +267,16 @@ def _at_most(place: Dim, length: Dim, bound: Dim) -> Dim:
     return counted if never_negative(-place - 1) else min_size(bound, counted)
 
 
+def storable_in(dtype: DataType, value: SDVariable) -> SDVariable:
+    if is_complex(value.dtype) and not is_complex(dtype):
+        raise DTypeError(f"{dtype} cannot hold a complex value")
+    return as_type(value, dtype)
+
+
 @composite
 def update(x: SDVariable, index: tuple[Any, ...], value: SDVariable, mode: str) -> SDVariable:
     """`x` with `value` set, added, or combined by maximum or minimum at `x[index]`."""
-    if is_complex(value.dtype) and not is_complex(x.dtype):
-        raise DTypeError(f"{x.dtype} cannot hold a complex value")
-    value = as_type(value, x.dtype)
+    value = storable_in(x.dtype, value)
     if (
         len(index) == 1
         and isinstance(index[0], SDVariable)

@@ -6,16 +6,18 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from samediff.errors import ShapeError
+from samediff.errors import ArgumentError, ShapeError
 from samediff.graph.composite import composite
+from samediff.graph.dtypes import widened
 from samediff.graph.shapes import broadcast_shapes, normalize_axes, require_equal
-from samediff.graph.variable import SDVariable
-from samediff.ops.base.shaping import in_common_dtype
+from samediff.graph.variable import Axes, SDVariable
+from samediff.ops.base.reductions import reduction
+from samediff.ops.base.shaping import as_type, in_common_dtype
 from samediff.ops.dispatch import implements
 from samediff.ops.primitives.movement import reshaped
 from samediff.ops.primitives.reduction import Contract
 
-__all__ = ["matmul", "tensordot"]
+__all__ = ["batch_mmul", "dot", "matmul", "mmul", "tensor_mmul", "tensordot"]
 
 
 def contract(
@@ -85,3 +87,59 @@ def tensordot(
 def numpy_dot(a: SDVariable, b: SDVariable) -> SDVariable:
     """`np.dot`: the last axis of `a` with the second to last of `b`, or a product with a scalar."""
     return tensordot(a, b, (-1, -min(b.ndim, 2))) if a.ndim and b.ndim else a * b
+
+
+@reduction
+def dot(x: SDVariable, y: SDVariable, axis: Axes = None, *, keepdims: bool = False) -> SDVariable:
+    """The sum of x * y along `axis` of their broadcast shape; by default along all."""
+    x, y = in_common_dtype(x, y)
+    terms = as_type(x, widened(x.dtype)) * y
+    return as_type(terms.sum(axis, keepdims=keepdims), x.dtype)
+
+
+def _transposed_if(wanted: bool, x: SDVariable) -> SDVariable:
+    return x.mT if wanted and x.ndim > 1 else x
+
+
+@composite
+def mmul(
+    x: SDVariable,
+    y: SDVariable,
+    *,
+    transpose_x: bool = False,
+    transpose_y: bool = False,
+    transpose_z: bool = False,
+) -> SDVariable:
+    """`x @ y`: (..., m, k) and (..., k, n) give z (..., m, n). A flag transposes those matrices."""
+    z = matmul(_transposed_if(transpose_x, x), _transposed_if(transpose_y, y))
+    return _transposed_if(transpose_z, z)
+
+
+@composite
+def batch_mmul(
+    a: Sequence[SDVariable],
+    b: Sequence[SDVariable],
+    *,
+    transpose_a: bool = False,
+    transpose_b: bool = False,
+) -> tuple[SDVariable, ...]:
+    """`a[i] @ b[i]` for two lists of matrices. A flag transposes all those of its list."""
+    if len(a) != len(b):
+        raise ArgumentError(f"{len(a)} matrices cannot pair with {len(b)}")
+    return tuple(mmul(x, y, transpose_x=transpose_a, transpose_y=transpose_b) for x, y in zip(a, b))
+
+
+@composite
+def tensor_mmul(
+    x: SDVariable,
+    y: SDVariable,
+    axes_x: int | Sequence[int],
+    axes_y: int | Sequence[int],
+    *,
+    transpose_x: bool = False,
+    transpose_y: bool = False,
+    transpose_z: bool = False,
+) -> SDVariable:
+    """`tensordot` over paired axes. A flag reverses all the axes of x, y or the result z."""
+    z = tensordot(x.T if transpose_x else x, y.T if transpose_y else y, (axes_x, axes_y))
+    return z.T if transpose_z else z

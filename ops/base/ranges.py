@@ -7,7 +7,7 @@ from typing import Any
 
 from numpy.typing import DTypeLike
 
-from samediff.errors import ArgumentError, DTypeError
+from samediff.errors import ArgumentError
 from samediff.graph.composite import composite
 from samediff.graph.dtypes import (
     FLOAT32,
@@ -15,10 +15,10 @@ from samediff.graph.dtypes import (
     INT64,
     DataType,
     as_dtype,
-    is_complex,
     is_inexact,
     is_integer,
     promote,
+    require_ordered,
 )
 from samediff.graph.shapes import broadcast_shapes, normalize_axis, replace_axis, require_rank
 from samediff.graph.sizes import Dim, ceil_divide, positive
@@ -53,8 +53,7 @@ def range(
     for x in (first, end, stride):
         require_rank(x.sizes, 0, "start, stop and step")
     common = _default_dtype(first, end, stride)
-    if is_complex(common):
-        raise DTypeError("complex numbers have no order")
+    require_ordered(common)
     wide = FLOAT64 if is_inexact(common) else INT64
     steps = iota(_range_length(start, stop, step, common), wide)
     values = first.astype(wide) + steps * stride.astype(wide)

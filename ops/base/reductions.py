@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import DTypeLike
 
-from samediff.errors import ArgumentError, DTypeError
+from samediff.errors import ArgumentError
 from samediff.graph.composite import Floating, composite
 from samediff.graph.dtypes import (
     BOOL,
@@ -17,11 +17,12 @@ from samediff.graph.dtypes import (
     is_complex,
     is_inexact,
     promote,
+    require_ordered,
     widened,
 )
 from samediff.graph.function import OpType
 from samediff.graph.shapes import normalize_axes, normalize_axis, require_at_least
-from samediff.graph.sizes import product
+from samediff.graph.sizes import min_size, positive, product
 from samediff.graph.variable import Axes, SDVariable, constant
 from samediff.ops.base.length import euclidean_length
 from samediff.ops.base.shaping import as_type, ravel
@@ -44,20 +45,9 @@ from samediff.ops.primitives.reduction import (
 from samediff.ops.sizes import size_value
 
 __all__ = [
-    "all",
-    "any",
-    "argmax",
-    "argmin",
-    "cumprod",
-    "cumsum",
-    "max",
-    "mean",
-    "min",
-    "prod",
-    "std",
-    "sum",
-    "var",
-]
+    "all", "any", "argmax", "argmin", "cumprod", "cumsum", "mean", "prod", "standard_deviation",
+    "std", "sum", "var", "variance",
+]  # fmt: skip
 
 reduction = composite(op_type=OpType.REDUCE)
 
@@ -133,8 +123,7 @@ def _extreme(
     initial: SDVariable | None = None,
     where: SDVariable | None = None,
 ) -> SDVariable:
-    if is_complex(x.dtype):
-        raise DTypeError("complex numbers have no order")
+    require_ordered(x.dtype)
     if initial is None:
         if where is not None:
             raise ArgumentError("`where` needs `initial`, in case it selects nothing")
@@ -255,6 +244,28 @@ def std(
         deviation = arithmetic.where(broadcast(where, x.sizes), deviation, 0)
     length = without_axes(euclidean_length(deviation, axis), axis, keepdims)
     return length / sqrt(_freedom(x, axis, ddof, keepdims, where).astype(length.dtype))
+
+
+@reduction
+def variance(
+    x: Floating, axis: Axes = None, *, bias_corrected: bool = True, keepdims: bool = False
+) -> SDVariable:
+    """The variance along `axis`, over N - 1 if `bias_corrected` and else N; 0 for one element."""
+    return var(x, axis, ddof=_correction(x, axis, bias_corrected), keepdims=keepdims)
+
+
+@reduction
+def standard_deviation(
+    x: Floating, axis: Axes = None, *, bias_corrected: bool = True, keepdims: bool = False
+) -> SDVariable:
+    """The square root of `variance` along `axis`. Where it is 0, so is its gradient."""
+    return std(x, axis, ddof=_correction(x, axis, bias_corrected), keepdims=keepdims)
+
+
+def _correction(x: SDVariable, axis: Axes, bias_corrected: bool) -> SDVariable | int:
+    """What to take off the count: 1, unless that would leave nothing."""
+    count = product(x.sizes[i] for i in normalize_axes(axis, x.ndim))
+    return size_value(min_size(positive(count - 1), 1)) if bias_corrected else 0
 
 
 def _first_place_of(

@@ -37,22 +37,9 @@ from samediff.ops.primitives.movement import (
 from samediff.ops.sizes import as_shape, as_sizes, size_value
 
 __all__ = [
-    "broadcast_to",
-    "concat",
-    "expand_dims",
-    "identity",
-    "moveaxis",
-    "pad",
-    "permute",
-    "ravel",
-    "reshape",
-    "reverse",
-    "roll",
-    "squeeze",
-    "stack",
-    "swapaxes",
-    "transpose",
-]
+    "broadcast_to", "concat", "expand_dims", "flatten", "identity", "moveaxis", "pad", "permute",
+    "ravel", "reshape", "reverse", "roll", "set_shape", "squeeze", "stack", "swapaxes", "transpose",
+]  # fmt: skip
 
 
 def in_common_dtype(*arrays: SDVariable) -> list[SDVariable]:
@@ -88,6 +75,9 @@ def reshape(x: SDVariable, shape: ShapeLike, order: str = "C") -> SDVariable:
             raise ShapeError("a size of -1 is ambiguous beside a size of 0")
         sizes[sizes.index(-1)] = x.size // rest
     return reshaped(x, as_shape(sizes))
+
+
+set_shape = reshape
 
 
 @implements(np.ravel)
@@ -172,6 +162,12 @@ def concat(
         in_common_dtype(*arrays) if dtype is None else [as_type(x, as_dtype(dtype)) for x in arrays]
     )
     return Concat(axis=normalize_axis(axis, parts[0].ndim)).apply(*parts)[0]
+
+
+@composite
+def flatten(arrays: Sequence[SDVariable], order: str = "C") -> SDVariable:
+    """The elements of all the arrays as one vector, reading each in "C" or "F" order."""
+    return concat([ravel(x, order.upper()) for x in arrays])
 
 
 @implements(np.stack)

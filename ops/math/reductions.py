@@ -4,13 +4,22 @@ from __future__ import annotations
 
 import math
 
-from samediff.graph.composite import Floating
+from samediff.graph.composite import Floating, composite
+from samediff.graph.shapes import normalize_axes
+from samediff.graph.sizes import product
 from samediff.graph.variable import Axes, SDVariable
+from samediff.ops.base import reductions
+from samediff.ops.base.norms import clip_by_norm, norm1, norm2, normmax, squared_norm
 from samediff.ops.base.reductions import mean, prod, reduction, sum, without_axes
 from samediff.ops.primitives.arithmetic import stop_gradient, where
 from samediff.ops.primitives.elementary import exp, log
+from samediff.ops.sizes import size_value
 
-__all__ = ["log_sum_exp", "mean", "prod", "sum"]
+__all__ = [
+    "amax", "amean", "amin", "asum", "clip_by_avg_norm", "clip_by_norm", "log_sum_exp", "mean",
+    "norm1", "norm2", "norm_max", "prod", "reduce_amax", "reduce_amean", "reduce_amin",
+    "reduce_max", "reduce_min", "squared_norm", "sum",
+]  # fmt: skip
 
 
 def finite_peak(x: SDVariable, axis: Axes) -> SDVariable:
@@ -28,3 +37,27 @@ def log_sum_exp(x: Floating, axis: Axes = None, *, keepdims: bool = False) -> SD
     """
     peak = finite_peak(x, axis)
     return without_axes(peak + log(exp(x - peak).sum(axis, keepdims=True)), axis, keepdims)
+
+
+@reduction
+def amin(x: Floating, axis: Axes = None, keepdims: bool = False) -> SDVariable:
+    """The smallest |x| along `axis`."""
+    return abs(x).min(axis, keepdims=keepdims)
+
+
+@reduction
+def amean(x: Floating, axis: Axes = None, keepdims: bool = False) -> SDVariable:
+    """The mean of |x| along `axis`."""
+    return abs(x).mean(axis, keepdims=keepdims)
+
+
+amax = reduce_amax = norm_max = normmax
+asum, reduce_amean, reduce_amin = norm1, amean, amin
+reduce_max, reduce_min = reductions.max, reductions.min
+
+
+@composite
+def clip_by_avg_norm(x: Floating, clip_value: Floating, axis: Axes = None) -> SDVariable:
+    """`x`, scaled down where a vector's length over its number of elements passes `clip_value`."""
+    count = product(x.sizes[i] for i in normalize_axes(axis, x.ndim))
+    return clip_by_norm(x, clip_value * size_value(count), axis)

@@ -75,6 +75,25 @@ def real_dtype(dtype: DataType) -> DataType:
     return {COMPLEX64: FLOAT32, COMPLEX128: FLOAT64}.get(dtype, dtype)
 
 
+def unsigned_dtype(dtype: DataType) -> DataType:
+    """The unsigned integer of the same width."""
+    return as_dtype(f"uint{8 * dtype.itemsize}")
+
+
+def require_ordered(dtype: DataType) -> None:
+    if is_complex(dtype):
+        raise DTypeError("complex numbers have no order")
+
+
+def finite_range(dtype: DataType) -> tuple[Any, Any]:
+    """The lowest and the highest finite value."""
+    require_ordered(dtype)
+    if dtype == BOOL:
+        return False, True
+    limits = np.iinfo(dtype) if is_integer(dtype) else finfo(dtype)
+    return limits.min, limits.max
+
+
 def finfo(dtype: DataType) -> Any:
     """`np.finfo`, for bfloat16 too."""
     return ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call]

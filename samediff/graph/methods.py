@@ -81,6 +81,10 @@ class ArrayMethods:
     pow, mod, fdiv, neg, mmul = __pow__, __mod__, __floordiv__, __neg__, __matmul__
     lt, lte, gt, gte, eq, neq = __lt__, __le__, __gt__, __ge__, __eq__, __ne__
 
+    squared_difference, assign = _method("squared_difference"), _method("assign")
+    norm1, norm2, normmax = _method("norm1"), _method("norm2"), _method("normmax")
+    rank = _method("rank")
+
     sum, mean, prod = _method("sum"), _method("mean"), _method("prod")
     max, min = _method("max"), _method("min")
     argmax, argmin = _method("argmax"), _method("argmin")

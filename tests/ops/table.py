@@ -58,7 +58,9 @@ class Case:
 
     def __str__(self):
         shapes = ",".join("x".join(map(str, np.shape(x))) or "scalar" for x in self.inputs)
-        keywords = "".join(f",{key}={value}" for key, value in self.keywords.items())
+        keywords = "".join(
+            f",{key}={getattr(value, '__name__', value)}" for key, value in self.keywords.items()
+        )
         return f"{self.label or self.op.__name__}({shapes}{keywords})"
 
 

@@ -14,6 +14,10 @@ def row(op, reference, *inputs, open_sizes=True, **keywords):
     return Case(op, lambda *arrays, **_: reference(*arrays), inputs, keywords, 2, open_sizes)
 
 
+def is_positive(x):
+    return x > 0
+
+
 def clipped(x):
     return x * np.minimum(1, 2 / np.linalg.norm(x, axis=1, keepdims=True))
 
@@ -52,4 +56,35 @@ CASES = [
     row(base.sequence_mask, lambda n: np.bool_([[1, 1], [0, 0], [1, 0]]), np.array([2, 0, 1])),
     row(base.sequence_mask, lambda n: np.int8([[1, 0], [1, 1]]), np.array([1, 5]),
         max_len=2, dtype="int8"),
+    Case(base.variance, partial(np.var, ddof=1), [X], {"axis": 1}),
+    Case(base.standard_deviation, partial(np.std, ddof=1), [X], {"axis": (0, 2)}),
+    row(base.variance, np.var, X, bias_corrected=False),
+    same(lambda x: np.std(x, axis=1, where=x < 1), M, label="std where"),
+    same(np.std, complex_normal(3, 4), axis=1),
+    Case(base.max, np.maximum, [M, normal(5)]),
+    Case(base.min, np.minimum, [M, normal(5)]),
+    Case(base.max, np.max, [M], {"axis": 1, "keepdims": True}),
+    Case(base.scalar_floor_mod, np.fmod, [9 * M, normal(5)]),
+    Case(base.scalar_floor_mod, np.fmod, [integers(-40, 40, 5, 4), np.array([-7, 7, 1, -3])]),
+    Case(base.where_numpy, np.where, [M > 0]),
+    Case(base.assign, lambda x, y: np.broadcast_to(y, x.shape), [M, normal(5)]),
+    row(base.min_max, lambda: np.int8(-128), dtype="int8", which="min"),
+    row(base.min_max, lambda: np.float16(65504), dtype="float16", which="max"),
+    Case(base.rank, np.ndim, [X]),
+    Case(base.size, np.size, [X]),
+    Case(base.size_at, np.size, [X], {"axis": -1}),
+    Case(base.is_numeric_tensor, lambda x: True, [X]),
+    Case(lambda a, b: base.flatten([a, b], "F"), lambda a, b: np.r_[a.T.flat, b.T.flat], [X, M],
+         label="flatten"),
+    row(base.dot, lambda x, y: x @ y, X, normal(6), axis=-1),
+    Case(base.dot, np.vdot, [M, normal(4, 5, seed=1)]),
+    row(base.mmul, lambda x, y: (x.mT @ y).mT, X, M, transpose_x=True, transpose_z=True),
+    Case(lambda a, b: base.batch_mmul([a, b], [a, b], transpose_b=True),
+         lambda a, b: [a @ a.T, b @ b.T], [M, normal(2, 3)], label="batch_mmul"),
+    row(base.tensor_mmul, lambda x, y: np.einsum("ijk,jl->lki", x, y), X, M,
+        axes_x=1, axes_y=-1, transpose_y=True, transpose_z=True),
+    row(base.match_condition, lambda x: x > 0, M, condition=is_positive),
+    row(base.match_condition_count, lambda x: (x > 0).sum(0), M, condition=is_positive, axis=0),
+    row(base.replace_where, lambda x, y: np.where(x > 0, y, x), M, normal(5),
+        condition=is_positive),
 ]  # fmt: skip

@@ -37,12 +37,6 @@ def updated(mode):
     ]
 
 
-def added_rows(x, indices, updates):
-    x = x.copy()
-    np.add.at(x, indices, updates)
-    return x
-
-
 CASES = [
     *(same(getitem, X, index=index) for index in CONSTANT_INDICES),
     same(lambda x, i: x[i], X, I, label="x[i]"),
@@ -57,7 +51,6 @@ CASES = [
     same(np.take, X, 50 * I, mode="wrap"),
     same(np.take_along_axis, X, integers(-5, 5, 4, 2, 6), axis=1),
     Case(base.gather, np.take, [X, J], {"axis": -1}),
-    Case(base.scatter_add, added_rows, [X, I, normal(7, 5, 6)]),
     Case(lambda x: x.at[x > 0].set(0), lambda x: np.minimum(x, 0), [X], label="set mask"),
     *(case for mode in ("set", "add", "max", "min") for case in updated(mode)),
 ]

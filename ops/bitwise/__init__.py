@@ -1,0 +1,3 @@
+"""`sd.bitwise`: ops on the bits of integers."""
+
+from samediff.ops.bitwise.bits import *
