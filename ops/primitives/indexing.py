@@ -140,7 +140,8 @@ class Scatter(Selecting):
             cleared = self(g, zeros_of(updates.type), *indices)
             found = [cleared, _of_last_writes(Gather()(g, *indices), x.sizes, indices)]
         else:
-            kept, won = x == self.output, updates == Gather()(self.output, *indices)
+            kept = (x == self.output) | (x != x)
+            won = (updates == Gather()(self.output, *indices)) | (updates != updates)
             ties = Scatter(mode="add")(kept.astype(g.dtype), won.astype(g.dtype), *indices)
             share = chain_over(g, ties)
             found = [where(kept, share, 0), where(won, Gather()(share, *indices), 0)]

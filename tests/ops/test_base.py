@@ -135,6 +135,13 @@ def test_scatter_sub_wraps_like_unsigned_subtraction(sd):
     assert sd.scatter_sub(np.uint8([5, 5]), [1, 1], 3).eval().tolist() == [5, 255]
 
 
+def test_the_nan_that_a_scatter_keeps_gets_the_gradient(sd):
+    def raised(x):
+        return sd.scatter_max(x[:2], [0, 1], x[2:])
+
+    assert value_and_gradient(sd, raised, [NAN, 1, 2, NAN])[1].tolist() == [1, 0, 0, 1]
+
+
 def test_segment_maxima_share_ties_and_show_nan(sd):
     def peaks(x):
         return sd.unsorted_segment_max(x, [0, 0, 1, 1, 2, 2], 4)
