@@ -2,3 +2,4 @@
 
 from samediff.ops.cnn.convolution import *
 from samediff.ops.cnn.pooling import *
+from samediff.ops.cnn.rearranging import *

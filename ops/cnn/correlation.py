@@ -13,8 +13,7 @@ from samediff.graph.dtypes import is_complex
 from samediff.graph.sizes import Shape
 from samediff.graph.variable import SDVariable
 from samediff.ops.base.shaping import reverse, swapaxes
-from samediff.ops.cnn.sliding import Sliding, with_margins
-from samediff.ops.primitives.movement import OverlapAdd
+from samediff.ops.cnn.sliding import Sliding
 from samediff.ops.primitives.reduction import Contract, Labels
 
 # As for `Contract`: whether a zero in the image, or in the weights, silences the other factor.
@@ -76,23 +75,16 @@ def spread(
 ) -> SDVariable:
     """The adjoint of `correlate` for images of `space`: each of `y` adds a window of `weights`."""
     rank = len(space)
-    counts, befores = y.sizes[1 : rank + 1], [before for before, _ in sliding.margins]
     if set(sliding.strides) == {1}:
         # A correlation with the flipped weights writes each element once, so it is faster.
         margins = tuple(
             (span - 1 - before, n + before - count)
-            for span, before, n, count in zip(sliding.spans, befores, space, counts)
+            for span, (before, _), n, count in zip(
+                sliding.spans, sliding.margins, space, y.sizes[1:]
+            )
         )
         flipped = swapaxes(reverse(weights, range(rank)), rank, -1)
         return correlate(y, flipped, sliding._replace(margins=margins), exact)
-    roles, covered = Roles.of(weights, sliding), sliding.covered(counts)
+    roles = Roles.of(weights, sliding)
     product = Contract(left=roles.result, right=roles.weights, result=roles.windows, exact=exact)
-    windows = product(y, weights)
-    overlap = OverlapAdd(
-        axes=sliding.axes,
-        steps=sliding.strides,
-        dilations=sliding.dilations,
-        shape=(y.sizes[0], *covered, *windows.sizes[rank + 1 : -rank]),
-    )
-    trim = [(-before, n + before - reach) for before, n, reach in zip(befores, space, covered)]
-    return with_margins(overlap(windows), trim)
+    return sliding.overlapped(product(y, weights), space)

@@ -14,7 +14,7 @@ from samediff.graph.shapes import as_int, require_rank
 from samediff.graph.sizes import Dim, Shape, ceil_divide, positive
 from samediff.graph.variable import SDVariable, SizeLike, constant
 from samediff.ops.primitives.arithmetic import where
-from samediff.ops.primitives.movement import Pad, Windows, filled, narrowed, permuted
+from samediff.ops.primitives.movement import OverlapAdd, Pad, Windows, filled, narrowed, permuted
 from samediff.ops.sizes import as_shape
 
 # One number for all the axes of space, or one for each.
@@ -120,6 +120,17 @@ class Sliding(NamedTuple):
             axes=self.axes, steps=self.strides, dilations=self.dilations, window=self.kernel
         )
         return view.apply(with_margins(x, self.margins, fill))[0]
+
+    def overlapped(self, windows: SDVariable, space: Shape) -> SDVariable:
+        """The adjoint of `windows`: each one added at its place in an image of `space`."""
+        rank = len(space)
+        covered = self.covered(windows.sizes[1 : rank + 1])
+        shape = (windows.sizes[0], *covered, *windows.sizes[rank + 1 : -rank])
+        total = OverlapAdd(
+            axes=self.axes, steps=self.strides, dilations=self.dilations, shape=shape
+        )(windows)
+        pieces = zip(self.margins, space, covered)
+        return with_margins(total, [(-m[0], n + m[0] - reach) for m, n, reach in pieces])
 
 
 def with_margins(x: SDVariable, margins: Sequence[tuple[Dim, Dim]], fill: Any = 0) -> SDVariable:

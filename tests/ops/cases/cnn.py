@@ -129,6 +129,50 @@ def response_normalization(x, depth, alpha, beta):
     return x / (1 + alpha * np.stack(sums, -1)) ** beta
 
 
+def patches(x, kernel, padding="valid", **settings):
+    """(batch, rows, columns, kh, kw, channels)"""
+    counts, found = taps(x.shape[1:3], kernel, padding=padding, **settings)
+    y = np.zeros((len(x), *counts, *kernel, x.shape[-1]), x.dtype)
+    for position, offset, place, _ in found:
+        if place is not None:
+            y[:, *position, *offset] = x[:, *place]
+    return y
+
+
+def col2im(columns, size, **settings):
+    y = np.zeros((*columns.shape[:2], *size), columns.dtype)
+    for position, offset, place, _ in taps(size, columns.shape[2:4], **settings)[1]:
+        if place is not None:
+            y[..., *place] += columns[..., *offset, *position]
+    return y
+
+
+def block_places(x, blocks):
+    return [x[:, i :: blocks[0], j :: blocks[1]] for i, j in np.ndindex(*blocks)]
+
+
+def assembled(parts, blocks):
+    batch, height, width, channels = parts[0].shape
+    y = np.empty((batch, height * blocks[0], width * blocks[1], channels), parts[0].dtype)
+    for view, part in zip(block_places(y, blocks), parts):
+        view[...] = part
+    return y
+
+
+@in_any_layout
+def depth_to_space(x, block_size, mode="DCR"):
+    count = block_size**2
+    parts = np.split(x, count, -1) if mode == "DCR" else [x[..., i::count] for i in range(count)]
+    return assembled(parts, (block_size, block_size))
+
+
+@in_any_layout
+def upsampling(x, scale):
+    for axis, count in enumerate(each(scale, x.ndim - 2), 1):
+        x = x.repeat(count, axis)
+    return x
+
+
 CASES = [
     Case(cnn.conv2d, conv, [IMAGE, normal(3, 2, 4, 3), normal(3)]),
     Case(cnn.conv2d, conv, [IMAGE, normal(3, 2, 2, 6)], {"stride": (2, 3), "groups": 2}),
@@ -206,4 +250,50 @@ CASES = [
         [IMAGE],
         {"depth": 1, "alpha": 0.3, "beta": 0.75},
     ),
+    Case(
+        cnn.extract_image_patches,
+        lambda x, **settings: patches(x, **settings).reshape(2, 3, 3, -1),
+        [IMAGE],
+        {"kernel": (2, 3), "stride": 2, "padding": "same"},
+    ),
+    Case(
+        cnn.im2col,
+        lambda x, **settings: np.einsum(
+            "brsijc->bcijrs", patches(np.moveaxis(x, 1, 3), **settings)
+        ),
+        [IMAGE],
+        {"kernel": (3, 2), "dilation": (1, 2)},
+    ),
+    Case(
+        cnn.col2im, col2im, [normal(2, 3, 3, 2, 3, 4)], {"size": (6, 6), "stride": 2, "padding": 1}
+    ),
+    Case(
+        cnn.space_to_batch,
+        lambda x, blocks, padding: np.concatenate(
+            block_places(np.pad(x, [(0, 0), *padding, (0, 0)]), blocks)
+        ),
+        [IMAGE],
+        {"blocks": (2, 3), "padding": ((1, 1), (0, 1))},
+    ),
+    Case(
+        cnn.batch_to_space,
+        lambda x, blocks, crops: assembled(np.split(x, 6), blocks)[:, 1:, :-2],
+        [normal(12, 2, 3, 2)],
+        {"blocks": (2, 3), "crops": ((1, 0), (0, 2))},
+    ),
+    Case(
+        cnn.space_to_depth,
+        lambda x, block_size: np.concatenate(block_places(x, (2, 2)), -1),
+        [normal(2, 4, 6, 3)],
+        {"block_size": 2},
+    ),
+    Case(cnn.depth_to_space, depth_to_space, [normal(2, 2, 3, 8)], {"block_size": 2}),
+    Case(
+        cnn.depth_to_space,
+        depth_to_space,
+        [normal(2, 8, 2, 3)],
+        {"block_size": 2, "data_format": "NCHW", "mode": "CRD"},
+    ),
+    Case(cnn.upsampling2d, upsampling, [IMAGE], {"scale": (2, 3), "data_format": "NCHW"}),
+    Case(cnn.upsampling3d, upsampling, [VOLUME], {"scale": 2}),
 ]
