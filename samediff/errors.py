@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 
 import numpy as np
@@ -91,3 +91,10 @@ def suggest(name: str, known: Iterable[str]) -> str | None:
     """A hint that offers the known name nearest to a misspelt one."""
     matches = get_close_matches(name, list(known), n=1, cutoff=0.5)
     return f"Did you mean {matches[0]!r}?" if matches else None
+
+
+def one_of(choice: str, known: Collection[str], role: str) -> str:
+    """`choice`, which must be among the `known` values of the argument `role`."""
+    if not isinstance(choice, str) or choice not in known:
+        raise ArgumentError(f"{role} must be one of {list(known)}, not {choice!r}")
+    return choice
