@@ -51,6 +51,9 @@ class SameDiff:
     bitwise = Bound(ops.bitwise)
     nn = Bound(ops.nn)
     cnn = Bound(ops.cnn)
+    rnn = Bound(ops.rnn)
+    image = Bound(ops.image)
+    random = Bound(ops.random)
     loss = Bound(ops.loss)
     linalg = Bound(ops.linalg)
 

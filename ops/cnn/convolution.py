@@ -7,7 +7,7 @@ a (before, after) pair. Shapes are given channels last; the weights do not follo
 
 from __future__ import annotations
 
-from samediff.errors import ArgumentError
+from samediff.errors import one_of
 from samediff.graph.composite import Floating, composite
 from samediff.graph.shapes import require_at_least, require_equal, require_rank
 from samediff.graph.sizes import Dim
@@ -28,8 +28,6 @@ __all__ = [
     "depth_wise_conv2d",
     "separable_conv2d",
 ]
-
-_WEIGHTS_FORMATS = ("YXIO", "OIYX", "OYXI")
 
 
 @composite
@@ -152,8 +150,7 @@ def conv2d(
     >>> conv2d(x, np.ones((3, 3, 1, 8), "float32"), stride=2).shape
     ('batch', 14, 14, 8)
     """
-    if weights_format not in _WEIGHTS_FORMATS:
-        raise ArgumentError(f"weights_format must be in {_WEIGHTS_FORMATS}, not {weights_format!r}")
+    one_of(weights_format, ("YXIO", "OIYX", "OYXI"), "weights_format")
     require_rank(weights.sizes, 4, "the weights")
     weights = permuted(weights, [weights_format.index(letter) for letter in "YXIO"])
     return conv(_ranked(x, 2), weights, bias, stride, padding, dilation, groups, data_format)

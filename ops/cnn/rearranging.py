@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from samediff.errors import ArgumentError
+from samediff.errors import one_of
 from samediff.graph.composite import composite
 from samediff.graph.shapes import (
     inverse_permutation,
@@ -174,12 +174,10 @@ def depth_to_space(
 
     With `mode` "CRD" the channels are read as (channels, b, b), as a pixel shuffle reads them.
     """
-    if mode not in ("DCR", "CRD"):
-        raise ArgumentError(f"mode must be 'DCR' or 'CRD', not {mode!r}")
     layout, block = Layout.named(data_format, 2), per_axis(block_size, 2, "block_size")
     x = layout.inward(x)
     channels = _quotient(x.sizes[3], block[0] * block[1], "a depth")
-    if mode == "DCR":
+    if one_of(mode, ("DCR", "CRD"), "mode") == "DCR":
         split = reshaped(x, (*x.sizes[:3], *block, channels))
     else:
         split = permuted(reshaped(x, (*x.sizes[:3], channels, *block)), (0, 1, 2, 4, 5, 3))

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
-from samediff.errors import ArgumentError
+from samediff.errors import ArgumentError, one_of
 from samediff.graph.dtypes import BOOL
 from samediff.graph.shapes import as_int, require_rank
 from samediff.graph.sizes import Dim, Shape, ceil_divide, positive
@@ -40,9 +40,7 @@ class Layout(NamedTuple):
         space = "DHW"[-rank:]
         names = {"channels_last": False, "channels_first": True}
         names |= {f"N{space}C": False, f"NC{space}": True} if rank <= 3 else {}
-        if data_format not in names:
-            raise ArgumentError(f"data_format must be one of {list(names)}, not {data_format!r}")
-        return cls(rank, names[data_format])
+        return cls(rank, names[one_of(data_format, names, "data_format")])
 
     def inward(self, x: SDVariable) -> SDVariable:
         """`x` with its channels last."""
@@ -88,9 +86,7 @@ class Sliding(NamedTuple):
         bare = cls(kernel, strides, per_axis(dilation, rank, "dilation"), ((0, 0),) * rank)
         if not isinstance(padding, str):
             return bare._replace(margins=explicit_margins(padding, rank))
-        mode = padding.lower()
-        if mode not in PADDINGS:
-            raise ArgumentError(f"padding must be widths or one of {PADDINGS}, not {padding!r}")
+        mode = one_of(padding.lower(), PADDINGS, "padding, unless it holds widths,")
         if mode == "valid":
             return bare
         margins = []

@@ -1,0 +1,104 @@
+"""Normalising layers. Each result has the shape of `x`."""
+
+from __future__ import annotations
+
+from samediff.graph.composite import Floating, composite
+from samediff.graph.shapes import normalize_axes
+from samediff.graph.sizes import product
+from samediff.graph.variable import Axes, SDVariable
+from samediff.ops.nn.layers import along_axes, if_training
+from samediff.ops.primitives.arithmetic import maximum, stop_gradient, where
+from samediff.ops.primitives.elementary import sqrt
+from samediff.ops.primitives.movement import broadcast
+from samediff.ops.sizes import size_value
+
+__all__ = ["batch_norm", "layer_norm", "rms_norm", "running_batch_norm"]
+
+
+def _inverse_deviation(variance: SDVariable, epsilon: float) -> SDVariable:
+    """Without an epsilon, what does not vary is scaled to 0 and not to NaN."""
+    return 1 / sqrt(variance + epsilon) if epsilon else where(variance == 0, 0, 1 / sqrt(variance))
+
+
+@composite
+def rms_norm(
+    x: Floating, gain: Floating | None = None, axis: Axes = -1, epsilon: float = 1e-5
+) -> SDVariable:
+    """`x` over its root mean square along `axis`, times `gain`, which has those axes' sizes."""
+    y = x * _inverse_deviation((x * x).mean(axis, keepdims=True), epsilon)
+    return y if gain is None else y * along_axes(gain, x, axis)
+
+
+@composite
+def layer_norm(
+    x: Floating,
+    gain: Floating | None = None,
+    bias: Floating | None = None,
+    axis: Axes = -1,
+    epsilon: float = 1e-5,
+) -> SDVariable:
+    """`x` with mean 0 and variance 1 along `axis`, times `gain`, plus `bias`.
+
+    `gain` and `bias` have the sizes of those axes.
+    """
+    y = rms_norm(x - x.mean(axis, keepdims=True), gain, axis, epsilon)
+    return y if bias is None else y + along_axes(bias, x, axis)
+
+
+@composite
+def batch_norm(
+    x: Floating,
+    mean: Floating,
+    variance: Floating,
+    gamma: Floating | None = None,
+    beta: Floating | None = None,
+    epsilon: float = 1e-5,
+    axis: Axes = -1,
+) -> SDVariable:
+    """(x - mean) / sqrt(variance + epsilon) * gamma + beta, for channels along `axis`."""
+    scale = _inverse_deviation(variance, epsilon)
+    scale = scale if gamma is None else scale * gamma
+    y = (x - along_axes(mean, x, axis)) * along_axes(scale, x, axis)
+    return y if beta is None else y + along_axes(beta, x, axis)
+
+
+@composite
+def running_batch_norm(
+    x: Floating,
+    mean: Floating,
+    variance: Floating,
+    gamma: Floating | None = None,
+    beta: Floating | None = None,
+    epsilon: float = 1e-5,
+    axis: Axes = -1,
+    decay: float = 0.9,
+) -> tuple[SDVariable, SDVariable, SDVariable]:
+    """`batch_norm` that keeps its statistics: the result, the next `mean` and the next `variance`.
+
+    In training it normalises with the batch's own statistics, and the running ones move towards
+    them by 1 - decay (towards the unbiased variance). Otherwise it uses the running ones, which
+    stay as they are. Pass the new ones as `updates`:
+
+    >>> sd = SameDiff()
+    >>> x = sd.placeholder("x", "float64", ("batch", 1))
+    >>> mean, variance = sd.var("mean", [0.0]), sd.var("variance", [1.0])
+    >>> y, *statistics = running_batch_norm(x, mean, variance, epsilon=0, decay=0.5)
+    >>> f = sd.function([x], y, updates=dict(zip([mean, variance], statistics)))
+    >>> f([[1.0], [3.0]], training=True).tolist(), mean.get_arr(), variance.get_arr()
+    ([[-1.0], [1.0]], array([1.]), array([1.5]))
+    """
+    others = [i for i in range(x.ndim) if i not in normalize_axes(axis, x.ndim)]
+    own_mean, own_variance = x.mean(others), x.var(others)
+    mean, variance = (broadcast(running, own_mean.sizes) for running in (mean, variance))
+    count = size_value(product(x.sizes[i] for i in others))
+
+    def moved(running: SDVariable, own: SDVariable) -> SDVariable:
+        blend = stop_gradient(decay * running + (1 - decay) * own)
+        return if_training(where(count == 0, running, blend), running)
+
+    used = if_training(own_mean, mean), if_training(own_variance, variance)
+    return (
+        batch_norm(x, *used, gamma, beta, epsilon, axis),
+        moved(mean, own_mean),
+        moved(variance, own_variance * (count / maximum(count - 1, 1))),
+    )
