@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from samediff.errors import ArgumentError, one_of
 from samediff.graph.dtypes import BOOL
-from samediff.graph.shapes import as_int, require_rank
+from samediff.graph.shapes import as_int, require_at_least, require_rank
 from samediff.graph.sizes import Dim, Shape, ceil_divide, positive
 from samediff.graph.variable import SDVariable, SizeLike, constant
 from samediff.ops.primitives.arithmetic import where
@@ -82,6 +82,8 @@ class Sliding(NamedTuple):
         cls, space: Shape, kernel: Shape, stride: PerAxis, dilation: PerAxis, padding: Padding
     ) -> Sliding:
         rank = len(kernel)
+        for size in kernel:
+            require_at_least(size, 1, "the kernel has an axis of size {0}")
         strides = per_axis(stride, rank, "stride")
         bare = cls(kernel, strides, per_axis(dilation, rank, "dilation"), ((0, 0),) * rank)
         if not isinstance(padding, str):

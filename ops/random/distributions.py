@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 
+import numpy as np
 from numpy.typing import DTypeLike
 
 from samediff.errors import ArgumentError, DTypeError
@@ -165,8 +166,10 @@ def _uniform(
     if is_integer(dtype):
         if not is_integer(low.dtype) or not is_integer(high.dtype):
             raise DTypeError(f"the bounds of {dtype} values must be integers")
-        low = checked(low, (low < high).all(), ArgumentError, "low must be less than high")
-        start, end = low.astype(UINT64), high.astype(UINT64)
+        limits, reason = np.iinfo(dtype), f"low must be below high, in the range of {dtype}"
+        fit = (limits.min <= low) & (low < high) & (high - 1 <= limits.max)
+        start = checked(low, fit.all(), ArgumentError, reason).astype(UINT64)
+        end = high.astype(UINT64)
         return (start + sources.integers_below(key, sizes, end - start)).astype(dtype)
     low, high = (x.astype(_working_dtype(dtype)) for x in (low, high))
     y = (low + (high - low) * sources.unit_uniform(key, sizes, dtype)).astype(dtype)
