@@ -1,3 +1,103 @@
-from samediff.runtime.numpy_executor import NumpyExecutor
+"""The native executor: a plan compiled to one built-in function."""
 
-NativeExecutor = NumpyExecutor
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from samediff.compiler.llvm import machine
+from samediff.compiler.llvm.entry import ENTRY
+from samediff.compiler.llvm.library.interpreter import Context
+from samediff.compiler.pipeline import llvm_text
+from samediff.compiler.target import Target
+from samediff.graph.dtypes import as_dtype
+from samediff.passes.listing import listing
+from samediff.passes.plan import Plan
+from samediff.passes.simplify import simplify
+from samediff.runtime.callbacks import Callbacks
+from samediff.runtime.function import Run
+from samediff.runtime.library import compiled, library, python_function
+
+_ONE_ARGUMENT = 8  # METH_O
+_NEW_FROM_DESCR = 94  # The place of PyArray_NewFromDescr in NumPy's table of C functions.
+
+
+class NativeExecutor:
+    def __init__(self, plan: Plan, target: Target | None = None) -> None:
+        self.plan, self.target = simplify(plan), target or machine.host()
+        self.run = _load(self.plan, self.target, careful=False)
+
+
+class _MethodDefinition(ctypes.Structure):
+    _fields_ = (
+        ("name", ctypes.c_char_p),
+        ("function", ctypes.c_void_p),
+        ("flags", ctypes.c_int),
+        ("doc", ctypes.c_char_p),
+    )
+
+
+class _Binding(np.ndarray):
+    """The record that `Context` describes. It keeps alive all that its fields point to."""
+
+    holds: Any
+    free_workspace: Callable[[int], None]
+
+    def __del__(self) -> None:
+        if self[Context.WORKSPACE]:
+            self.free_workspace(int(self[Context.WORKSPACE]))
+
+
+def _load(plan: Plan, target: Target, careful: bool) -> Run:
+    shared = library()
+    description = f"{shared.threads} threads, careful: {careful}\n{listing(plan)}"
+    code = compiled(description, target, lambda: llvm_text(plan, target, shared.threads, careful))
+    load_careful = cache(lambda: _load(plan, target, careful=True))
+    return bind(plan, code, Callbacks(plan), lambda feeds: load_careful()(feeds))
+
+
+def bind(
+    plan: Plan,
+    code: bytes,
+    callbacks: Callable[[int, int], None],
+    retry: Run,
+    imports: dict[str, int] | None = None,
+) -> Run:
+    """Load a plan's object code as a built-in function."""
+    shared = library()
+    loaded = machine.link(code, [ENTRY], shared.addresses | (imports or {}))
+    header = {
+        Context.ARRAY_TYPE: id(np.ndarray),
+        Context.NEW_ARRAY: _numpy_function(_NEW_FROM_DESCR),
+        Context.COMPUTE: id(callbacks),
+        Context.RETRY: id(retry),
+        Context.POOL: shared.pool,
+        Context.THREADS: shared.threads,
+        Context.WORKSPACE: 0,
+    }
+    dtypes = [id(as_dtype(x.dtype)) for x in (*plan.outputs, *plan.inputs)]
+    arrays = [x.value for x in plan.stored if x.value is not None]
+    fields = [*(header[field] for field in Context), *dtypes, *(a.ctypes.data for a in arrays)]
+    binding = _Binding(len(fields), np.int64)
+    binding[:] = fields
+    definition = _MethodDefinition(b"compiled", loaded[ENTRY], _ONE_ARGUMENT, None)
+    binding.holds = loaded, definition, callbacks, retry, arrays
+    binding.free_workspace = shared.free_workspace
+    new = python_function(
+        "PyCFunction_NewEx", ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p
+    )
+    run: Run = new(ctypes.addressof(definition), binding, None)
+    return run
+
+
+@cache
+def _numpy_function(place: int) -> int:
+    capsule = np._core._multiarray_umath._ARRAY_API  # type: ignore[attr-defined]
+    pointer = python_function(
+        "PyCapsule_GetPointer", ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p
+    )
+    return ctypes.c_size_t.from_address(pointer(capsule, None) + 8 * place).value

@@ -179,7 +179,9 @@ def test_ranges_at_their_ends(sd):
     assert sd.range(5, 2).eval().shape == (0,)
     assert sd.range(2**62, 2**62 + 2).eval().tolist() == [2**62, 2**62 + 1]
     assert sd.linspace(0.1, 0.9, 1, "float64").eval().tolist() == [0.1]
-    assert_array_equal(sd.linspace(0.1, 0.9, 12, "float64").eval(), np.linspace(0.1, 0.9, 12))
+    points = sd.linspace(0.1, 0.9, 12, "float64").eval()
+    assert (points[0], points[-1]) == (0.1, 0.9)
+    np.testing.assert_array_max_ulp(points, np.linspace(0.1, 0.9, 12), 1)  # A fused multiply-add.
     assert sd.linspace(-1, 1, 4, "int8").eval().tolist() == [-1, -1, 0, 1]
 
 

@@ -19,6 +19,7 @@ from samediff.compiler.target import Target
 from samediff.graph.dtypes import BOOL, INT64, DataType
 
 BYTE: DataType = np.dtype("uint8")
+_RARELY = ', !prof !{!"branch_weights", i32 1, i32 2000}'
 
 
 class Module:
@@ -96,6 +97,7 @@ class Builder:
         self._numbers = count()
         self._entry = self._region = Region(None)
         self._stack: list[str] = []
+        self._scratch_words = 0
         self._known: dict[str, Value] = {}
         self._attributes: list[str] = []
         self.parameters: list[Value] = []
@@ -110,7 +112,8 @@ class Builder:
     def text(self) -> tuple[str, str]:
         listed = (f"{p.type} {a} {p.ref}" for p, a in zip(self.parameters, self._attributes))
         end = "ret void" if self._result is None else "unreachable"
-        return ", ".join(listed), "\n".join([*self._stack, *self._entry.lines, end])
+        scratch = f"%scratch = alloca [{self._scratch_words} x i64]" * bool(self._scratch_words)
+        return ", ".join(listed), "\n".join([scratch, *self._stack, *self._entry.lines, end])
 
     # Instructions.
 
@@ -221,6 +224,11 @@ class Builder:
         self._stack.append(f"{ref} = alloca {type}")
         return Value(self, ref, POINTER, 1, self._entry)
 
+    def scratch(self, words: int) -> Value:
+        """Stack memory that is free again by the next time it is asked for."""
+        self._scratch_words = max(self._scratch_words, words + 1)
+        return Value(self, "%scratch", POINTER, 1, self._entry)
+
     def variable(self, initial: Value | int) -> Variable:
         initial = self.integer(initial)
         variable = Variable(self, initial.dtype, initial.lanes)
@@ -317,15 +325,24 @@ class Builder:
         with self._nested(f"br label %loop{n}\nloop{n}:", f"br label %loop{n}\nafter{n}:", True):
             yield f"after{n}"
 
-    def leave_if(self, condition: Value, label: str) -> None:
+    @contextmanager
+    def block(self) -> Iterator[str]:
+        """Code that can be left early. It gives the label that `leave_if` takes."""
         n = next(self._numbers)
-        self.write(f"br {condition}, label %{label}, label %stay{n}\nstay{n}:")
+        with self._nested("", f"br label %after{n}\nafter{n}:"):
+            yield f"after{n}"
+
+    def leave(self, label: str) -> None:
+        self.write(f"br label %{label}\ndead{next(self._numbers)}:")
+
+    def leave_if(self, condition: Value, label: str, rare: bool = False) -> None:
+        n = next(self._numbers)
+        self.write(f"br {condition}, label %{label}, label %stay{n}{_RARELY * rare}\nstay{n}:")
 
     @contextmanager
     def when(self, condition: Value, rare: bool = False) -> Iterator[None]:
         n = next(self._numbers)
-        weights = ', !prof !{!"branch_weights", i32 1, i32 2000}' if rare else ""
-        head = f"br {condition}, label %then{n}, label %after{n}{weights}\nthen{n}:"
+        head = f"br {condition}, label %then{n}, label %after{n}{_RARELY * rare}\nthen{n}:"
         with self._nested(head, f"br label %after{n}\nafter{n}:"):
             yield
 

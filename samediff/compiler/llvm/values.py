@@ -82,6 +82,10 @@ class Value:
             self if self.lanes == 1 else self._derived(f"extractelement {self}, i32 {i}", lanes=1)
         )
 
+    def with_lane(self, i: int, scalar: Value) -> Value:
+        text = f"insertelement {self}, {scalar}, i32 {i}"
+        return self.builder.pure(text, self.dtype, self.lanes, self, scalar)
+
     def shuffle(self, places: list[int], other: Value | None = None) -> Value:
         """The lanes `places` of this vector followed by `other`."""
         other = other or self

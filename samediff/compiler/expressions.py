@@ -1,0 +1,354 @@
+"""Buffers, and the scalar expressions that stages compute from them.
+
+Indices are the polynomials of `samediff.graph.sizes`, over loop axes and run-time sizes.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from functools import cached_property
+from typing import Any
+
+from samediff.graph.dtypes import BOOL, INT64, DataType
+from samediff.graph.sizes import (
+    Atom,
+    Dim,
+    Shape,
+    Size,
+    ceil_divide,
+    from_terms,
+    product,
+    rewrite_size,
+    terms_of,
+    unknowns,
+)
+
+# What a size that is known only at run time is taken to be, when costs are compared.
+NOMINAL_SIZE = 256
+
+
+def estimate(size: Dim) -> int:
+    return size if isinstance(size, int) else int(rewrite_size(size, lambda _: NOMINAL_SIZE))
+
+
+class Axis(Atom):
+    """A loop variable that runs from 0 to `extent`."""
+
+    def __init__(self, extent: Dim) -> None:
+        super().__init__()
+        self.extent = extent
+
+    def __repr__(self) -> str:
+        return f"i{self.serial}"
+
+
+class Lookup(Atom):
+    """An index that is computed from data."""
+
+    def __init__(self, value: Expr) -> None:
+        super().__init__()
+        self.value = value
+
+    def __repr__(self) -> str:
+        return f"({self.value})"
+
+
+def axes_in(sizes: Iterable[Dim]) -> frozenset[Axis]:
+    found: set[Axis] = set()
+    for size in sizes:
+        for atom in unknowns(size):
+            if isinstance(atom, Axis):
+                found.add(atom)
+            elif isinstance(atom, Lookup):
+                found |= atom.value.axes
+    return frozenset(found)
+
+
+def slope(size: Dim, axis: Axis) -> Dim | None:
+    """How much `size` grows with each step along `axis`; None if it does not grow evenly."""
+    terms = {}
+    for monomial, factor in terms_of(size).items():
+        rest = tuple(atom for atom in monomial if atom is not axis)
+        if len(rest) < len(monomial) - 1:
+            return None
+        for atom in rest:
+            if (atom.operands or isinstance(atom, Lookup)) and axis in axes_in([atom.size]):
+                return None
+            if isinstance(atom, Axis) and len(rest) < len(monomial):
+                return None
+        if len(rest) < len(monomial):
+            terms[rest] = factor
+    return from_terms(terms)
+
+
+class Storage(Enum):
+    TEMPORARY = auto()
+    INPUT = auto()
+    STORED = auto()
+    OUTPUT = auto()
+    # The stack of a loop whose number of steps is not known in advance.
+    GROWING = auto()
+
+
+@dataclass(eq=False)
+class Buffer:
+    """Memory for one array. The last three fields are its layout, which scheduling may choose."""
+
+    dtype: DataType
+    shape: Shape
+    storage: Storage = Storage.TEMPORARY
+    # Whether something outside the stages relies on its being whole and in C order.
+    pinned: bool = False
+    # The buffer whose memory this is another view of.
+    base: Buffer | None = None
+    # The axes from outermost to innermost.
+    order: tuple[int, ...] = ()
+    # Cuts the innermost axis into panels of this width, each stored whole before the next.
+    panel: int | None = None
+    # For a buffer that holds only a task's current rows: their axis, first row, and count, and the
+    # task's number and the number of tasks.
+    window: Window | None = None
+
+    def __post_init__(self) -> None:
+        self.order = self.order or tuple(range(len(self.shape)))
+        self.pinned |= self.storage is not Storage.TEMPORARY
+
+    @property
+    def memory(self) -> Buffer:
+        return self.base.memory if self.base else self
+
+    @property
+    def extents(self) -> Shape:
+        """The part of the shape that it holds at one time."""
+        window = self.window
+        if window is None:
+            return self.shape
+        return tuple(window.rows if i == window.axis else n for i, n in enumerate(self.shape))
+
+    @property
+    def strides(self) -> list[Dim]:
+        """In elements, and within a panel."""
+        extents, stride = self.extents, 1
+        strides: list[Dim] = [0] * len(extents)
+        for axis in reversed(self.order):
+            strides[axis] = stride
+            stride = stride * (
+                self.panel if self.panel and axis == self.order[-1] else extents[axis]
+            )  # type: ignore[assignment]
+        return strides
+
+    @property
+    def _panel_length(self) -> Dim:
+        return product(self.extents[axis] for axis in self.order[:-1]) * (self.panel or 1)
+
+    @property
+    def _task_length(self) -> Dim:
+        length = product(self.extents)
+        if self.panel:
+            length = ceil_divide(self.extents[self.order[-1]], self.panel) * self._panel_length
+        line = 64 // self.dtype.itemsize
+        return ceil_divide(length, line) * line if self.window else length
+
+    @property
+    def nbytes(self) -> Dim:
+        return self._task_length * (self.window.tasks if self.window else 1) * self.dtype.itemsize
+
+    def offset(self, index: Sequence[Dim]) -> Dim:
+        """The position of an element, counted in elements."""
+        index, total = list(index), 0
+        if self.window:
+            index[self.window.axis] -= self.window.first
+            total = self.window.task * self._task_length  # type: ignore[assignment]
+        if self.panel:
+            total += index[self.order[-1]] // self.panel * (self._panel_length - self.panel)  # type: ignore[assignment]
+        return sum((i * stride for i, stride in zip(index, self.strides)), total)
+
+    def stride_along(self, index: Sequence[Dim], axis: Axis) -> Dim | None:
+        """How far an access moves with each step along `axis`; None if it jumps about."""
+        total: Dim = 0
+        for i, stride in zip(index, self.strides):
+            rate = slope(i, axis)
+            if rate is None:
+                return None
+            total += rate * stride
+        return total
+
+
+@dataclass(frozen=True)
+class Window:
+    """The rows of a buffer that one task of a parallel region is working on."""
+
+    axis: int
+    first: Dim
+    rows: Dim
+    task: Dim
+    tasks: Dim
+
+
+@dataclass(eq=False)
+class Expr:
+    """A scalar that depends on loop axes. Expressions share their parts, and compare by identity."""
+
+    dtype: DataType
+
+    @property
+    def sizes(self) -> Sequence[Dim]:
+        return ()
+
+    @property
+    def operands(self) -> Sequence[Expr]:
+        return ()
+
+    def rebuilt(self, operands: Sequence[Expr], sizes: Sequence[Dim]) -> Expr:
+        return self
+
+    @cached_property
+    def parts(self) -> list[Expr]:
+        """The operands, and the expressions that its indices look up."""
+        atoms = (atom for size in self.sizes if isinstance(size, Size) for atom in unknowns(size))
+        return [*self.operands, *(atom.value for atom in atoms if isinstance(atom, Lookup))]
+
+    @cached_property
+    def axes(self) -> frozenset[Axis]:
+        return axes_in(self.sizes).union(*(x.axes for x in self.operands))
+
+
+@dataclass(eq=False)
+class Constant(Expr):
+    value: Any
+
+    def __repr__(self) -> str:
+        return str(self.value)
+
+
+@dataclass(eq=False)
+class Position(Expr):
+    """The value of an index, or for a bool, whether the index is negative."""
+
+    index: Dim
+
+    @property
+    def sizes(self) -> Sequence[Dim]:
+        return (self.index,)
+
+    def rebuilt(self, operands: Sequence[Expr], sizes: Sequence[Dim]) -> Expr:
+        return Position(self.dtype, sizes[0])
+
+    def __repr__(self) -> str:
+        return f"({self.index} < 0)" if self.dtype == BOOL else str(self.index)
+
+
+@dataclass(eq=False)
+class Load(Expr):
+    """An element of a buffer; 0, with no access, where `guard` is false."""
+
+    buffer: Buffer
+    index: Shape
+    guard: Expr | None = None
+
+    @property
+    def sizes(self) -> Sequence[Dim]:
+        return self.index
+
+    @property
+    def operands(self) -> Sequence[Expr]:
+        return () if self.guard is None else (self.guard,)
+
+    def rebuilt(self, operands: Sequence[Expr], sizes: Sequence[Dim]) -> Expr:
+        return Load(self.dtype, self.buffer, tuple(sizes), *operands)
+
+    @cached_property
+    def offset(self) -> Dim:
+        """Ask for it only once the buffer's layout is final."""
+        return self.buffer.offset(self.index)
+
+    def stride_along(self, axis: Axis) -> Dim | None:
+        return self.buffer.stride_along(self.index, axis)
+
+    def __repr__(self) -> str:
+        return f"b{id(self.buffer):x}{list(self.index)}" + (
+            f" if {self.guard}" if self.guard else ""
+        )
+
+
+@dataclass(eq=False)
+class Apply(Expr):
+    """An elementwise primitive, by its op_name, or "fma"."""
+
+    op: str
+    arguments: Sequence[Expr] = field(default_factory=tuple)
+
+    @property
+    def operands(self) -> Sequence[Expr]:
+        return self.arguments
+
+    def rebuilt(self, operands: Sequence[Expr], sizes: Sequence[Dim]) -> Expr:
+        return Apply(self.dtype, self.op, operands)
+
+    def __repr__(self) -> str:
+        return f"{self.op}({', '.join(map(repr, self.arguments))})"
+
+
+@dataclass(eq=False)
+class Previous(Expr):
+    """What a running stage computed one step earlier along `axis`; 0 at the start."""
+
+    everywhere: Sequence[Dim]
+
+    @property
+    def sizes(self) -> Sequence[Dim]:
+        return self.everywhere
+
+    def __repr__(self) -> str:
+        return "previous"
+
+
+def as_index(value: Expr) -> Dim:
+    if isinstance(value, Constant):
+        return int(value.value)
+    return value.index if isinstance(value, Position) else Lookup(value).size
+
+
+def position(index: Dim) -> Expr:
+    return Constant(INT64, index) if isinstance(index, int) else Position(INT64, index)
+
+
+def walk(roots: Iterable[Expr]) -> Iterator[Expr]:
+    """Each distinct part of the expressions, once."""
+    seen: set[Expr] = set()
+    pending = list(roots)
+    while pending:
+        node = pending.pop()
+        if node not in seen:
+            seen.add(node)
+            yield node
+            pending.extend(node.parts)
+
+
+class Rewriter:
+    """Copies expressions with other indices for some axes, and other values for some parts."""
+
+    def __init__(
+        self,
+        axes: dict[Axis, Dim] | None = None,
+        replace: Callable[[Expr], Expr] = lambda node: node,
+    ) -> None:
+        self._atoms: dict[Atom, Dim] = dict((axes or {}).items())
+        self._replace = replace
+        self.done: dict[Expr, Expr] = {}
+
+    def __call__(self, node: Expr) -> Expr:
+        if node not in self.done:
+            rebuilt = node.rebuilt([self(x) for x in node.operands], self.sizes(node.sizes))
+            self.done[node] = self._replace(rebuilt)
+        return self.done[node]
+
+    def sizes(self, sizes: Iterable[Dim]) -> Shape:
+        return tuple(rewrite_size(size, self._atom) for size in sizes)
+
+    def _atom(self, atom: Atom) -> Dim:
+        if isinstance(atom, Lookup) and atom not in self._atoms:
+            self._atoms[atom] = as_index(self(atom.value))
+        return self._atoms.get(atom, atom.size)

@@ -1,0 +1,133 @@
+"""A program as a built-in Python function, so that a call crosses from Python just once.
+
+It takes the tuple of feeds, and gives the tuple of results; or None, with nothing done, unless the
+feeds are plain arrays that fit the plan.
+"""
+
+from __future__ import annotations
+
+from samediff.compiler.calls import numbered_ops
+from samediff.compiler.llvm.builder import Builder, Module
+from samediff.compiler.llvm.library.interpreter import (
+    TUPLE_ITEMS,
+    TUPLE_LENGTH,
+    ArrayField,
+    Context,
+)
+from samediff.compiler.llvm.library.records import get, get_pointer, put
+from samediff.compiler.llvm.program import ProgramEmitter, Status
+from samediff.compiler.llvm.values import POINTER, Value
+from samediff.compiler.memory import plan_memory
+from samediff.compiler.steps import ListCall, Program, Region, nested_steps
+from samediff.compiler.target import Target
+from samediff.graph.dtypes import INT64
+from samediff.graph.sizes import Dim, sources, substitute
+from samediff.passes.plan import Plan
+
+ENTRY = "samediff_entry"
+
+# Taking the GIL back can mean a long wait for another thread, so short calls keep it.
+_WORK_WITHOUT_GIL = 2_000_000
+
+
+def emit_module(plan: Plan, program: Program, target: Target) -> Module:
+    module = Module(target)
+    builder = Builder(module, [POINTER, POINTER], POINTER)
+    bound, feeds = builder.parameters
+    context, memory = get_pointer(bound, ArrayField.DATA), plan_memory(program)
+    numbers = {op: i for i, op in enumerate(numbered_ops(plan))}
+    emitter = ProgramEmitter(builder, program, memory, numbers, context)
+    _read_feeds(emitter, plan, program, context, feeds)
+    for i, buffer in enumerate(program.stored, len(Context) + len(plan.outputs) + len(plan.inputs)):
+        emitter.locate(buffer, get_pointer(context, i))
+
+    emitter.workspace = _claim_workspace(context, memory.slot_count)
+    emitter.results = builder.call("PyTuple_New", POINTER, len(plan.outputs))
+    thread = builder.variable(builder.constant(0, POINTER))
+    with emitter.attempt():
+        emitter.stop_if((emitter.workspace == 0) | (emitter.results == 0), Status.OUT_OF_MEMORY)
+        for buffer in program.outputs:
+            if not any(map(sources, buffer.shape)):
+                emitter.allocate_output(buffer)
+        with builder.when(emitter.saturated_size(_known_work(program)) >= _WORK_WITHOUT_GIL):
+            thread.set(builder.call("PyEval_SaveThread", POINTER))
+        emitter.emit([*program.steps, *program.write_back])
+        for buffer in program.outputs:
+            emitter.allocate_output(buffer)
+    with builder.when(thread.get() != 0):
+        builder.call("PyEval_RestoreThread", None, thread.get())
+    has_lists = any(isinstance(step, ListCall) for step in nested_steps(program.steps))
+    _return_workspace(context, emitter.workspace, has_lists)
+    _finish(emitter.status.get(), emitter.results, context, feeds)
+    module.define(builder, ENTRY)
+    return module
+
+
+def _read_feeds(
+    emitter: ProgramEmitter, plan: Plan, program: Program, context: Value, feeds: Value
+) -> None:
+    builder = context.builder
+    with builder.block() as accepted:
+        with builder.block() as refused:
+            builder.leave_if(get(feeds, TUPLE_LENGTH) != len(plan.inputs), refused)
+            dimensions = []
+            for i, (x, buffer) in enumerate(zip(plan.inputs, program.inputs)):
+                array = get_pointer(feeds, TUPLE_ITEMS + i)
+                dtype = get_pointer(context, len(Context) + len(plan.outputs) + i)
+                fits = builder.call("samediff_accept", INT64, context, array, dtype, x.ndim)
+                builder.leave_if(fits == 0, refused)
+                emitter.locate(buffer, get_pointer(array, ArrayField.DATA))
+                dimensions.append(get_pointer(array, ArrayField.DIMENSIONS))
+            for symbol, (i, axis) in plan.symbols.items():
+                emitter.define(symbol, get(dimensions[i], axis))
+            for x, actual in zip(plan.inputs, dimensions):
+                for axis, size in enumerate(x.sizes):
+                    builder.leave_if(get(actual, axis) != emitter.size(size), refused)
+            for condition in plan.conditions:
+                builder.leave_if(emitter.size(condition) != 0, refused)
+            builder.leave(accepted)
+        none = builder.symbol("_Py_NoneStruct")
+        builder.call("Py_IncRef", None, none)
+        builder.give(none)
+
+
+def _known_work(program: Program) -> Dim:
+    """The work, if the feeds' shapes tell it; otherwise enough to release the GIL."""
+    if any(step.blocks or step.defines_sizes for step in program.steps):
+        return _WORK_WITHOUT_GIL
+    tasks = {step.tasks: 1 for step in program.steps if isinstance(step, Region)}
+    return substitute(sum((step.work for step in program.steps), 0), tasks)
+
+
+def _claim_workspace(context: Value, slots: int) -> Value:
+    """The function's own, unless another call has it. The GIL is held."""
+    builder = context.builder
+    workspace = builder.variable(get_pointer(context, Context.WORKSPACE))
+    put(context, Context.WORKSPACE, 0)
+    with builder.when(workspace.get() == 0, rare=True):
+        workspace.set(builder.call("samediff_new_workspace", POINTER, slots))
+    return workspace.get()
+
+
+def _return_workspace(context: Value, workspace: Value, has_lists: bool) -> None:
+    builder = context.builder
+    with builder.when(workspace != 0):
+        if has_lists:
+            builder.call("samediff_list_clear", None, workspace)
+        spare = get_pointer(context, Context.WORKSPACE)
+        put(context, Context.WORKSPACE, workspace)
+        with builder.when(spare != 0, rare=True):
+            builder.call("samediff_free_workspace", None, spare)
+
+
+def _finish(status: Value, results: Value, context: Value, feeds: Value) -> None:
+    builder = context.builder
+    with builder.when(status == Status.DONE):
+        builder.give(results)
+    builder.call("Py_DecRef", None, results)
+    with builder.when(status == Status.ALARM):
+        retry = get_pointer(context, Context.RETRY)
+        builder.give(builder.call("PyObject_CallOneArg", POINTER, retry, feeds))
+    with builder.when(status == Status.OUT_OF_MEMORY):
+        builder.call("PyErr_NoMemory", POINTER)
+    builder.give(0)

@@ -1,0 +1,199 @@
+"""Evaluates a stage's expressions at the points of one register tile."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+
+from samediff.compiler.expressions import (
+    Apply,
+    Axis,
+    Buffer,
+    Constant,
+    Expr,
+    Load,
+    Lookup,
+    Position,
+    slope,
+)
+from samediff.compiler.llvm.addressing import (
+    lanes_below,
+    load_strided,
+    size_value,
+    store_strided,
+    transposed,
+)
+from samediff.compiler.llvm.builder import Builder
+from samediff.compiler.llvm.operations import OPERATIONS, cast
+from samediff.compiler.llvm.values import Value
+from samediff.compiler.steps import Stage
+from samediff.compiler.tiling import Tiling, transposed_axis
+from samediff.graph.dtypes import BOOL, INT64
+from samediff.graph.sizes import Atom, Dim, terms_of
+
+# How far from the tile's corner a point is, along each axis.
+Point = dict[Axis, int]
+
+
+@dataclass
+class Piece:
+    """The part of an axis that the current pass of its loop covers."""
+
+    start: Value
+    count: int = 1
+    # For the vector axis: which lanes of its last vector are in range, unless all are.
+    tail: Value | None = None
+
+
+class Tile:
+    def __init__(self, builder: Builder, stage: Stage, tiling: Tiling) -> None:
+        self._builder, self._stage, self._tiling = builder, stage, tiling
+        self.addresses: dict[Buffer, Value] = {}
+        self.symbols: dict[Atom, Value] = {}
+        self.pieces = {axis: Piece(builder.integer(0)) for axis in stage.axes}
+        self._strides: dict[tuple[Load, Axis], Dim | None] = {}
+        self._values: dict[Any, Any] = {}
+        # For a running stage: each point's result of one step before.
+        self.previous: Value | None = None
+
+    def move(self, axis: Axis, piece: Piece) -> None:
+        self.pieces[axis] = piece
+        self.forget()
+
+    def forget(self) -> None:
+        self._values = {}
+
+    def points(self, axes: Sequence[Axis]) -> Iterator[Point]:
+        steps = [self._tiling.lanes if axis is self._tiling.vector else 1 for axis in axes]
+        ranges = [range(0, self.pieces[a].count * step, step) for a, step in zip(axes, steps)]
+        return (dict(zip(axes, distances)) for distances in product(*ranges))
+
+    def mask(self, point: Point) -> Value | None:
+        vector = self._tiling.vector
+        if vector is None or vector not in point:
+            return None
+        piece = self.pieces[vector]
+        return piece.tail if point[vector] == (piece.count - 1) * self._tiling.lanes else None
+
+    def size(self, size: Dim, point: Point | None = None, each_lane: bool = False) -> Value:
+        """`size` at `point`: in each lane, or else in the first."""
+
+        def value_of(atom: Atom) -> Value:
+            if isinstance(atom, Lookup):
+                return self.value(atom.value, point or {})
+            if not isinstance(atom, Axis):
+                return self.symbols[atom]
+            start, distance = self.pieces[atom].start, (point or {}).get(atom, 0)
+            if each_lane and atom is self._tiling.vector:
+                lanes = range(distance, distance + self._tiling.lanes)
+                return start + self._builder.vector(lanes, INT64)
+            return start + distance if distance else start
+
+        return size_value(self._builder, size, value_of)
+
+    def value(self, node: Expr, point: Point) -> Value:
+        key = (node, *[(axis, d) for axis, d in point.items() if d and axis in node.axes])
+        if key not in self._values:
+            self._values[key] = self._computed(node, point)
+        value: Value = self._values[key]
+        return value
+
+    def _computed(self, node: Expr, point: Point) -> Value:
+        if isinstance(node, Apply):
+            if node.op == "after":
+                return self.value(node.arguments[0], point)
+            operands = [self.value(x, point) for x in node.arguments]
+            return (
+                cast(operands[0], node.dtype)
+                if node.op == "cast"
+                else OPERATIONS[node.op](*operands)
+            )
+        if isinstance(node, Load):
+            return self.load(node, point)
+        if isinstance(node, Constant):
+            return self._builder.constant(node.value, node.dtype)
+        if isinstance(node, Position):
+            return self._position(node, point)
+        assert self.previous is not None
+        return self.previous
+
+    def _position(self, node: Position, point: Point) -> Value:
+        vector = self._tiling.vector
+        if (
+            node.dtype == BOOL
+            and vector in node.axes
+            and isinstance(rate := slope(node.index, vector), int)
+        ):  # type: ignore[arg-type]
+            return lanes_below(self.size(-node.index, point), self._tiling.lanes, rate)
+        index = self.size(node.index, point, each_lane=True)
+        return index < 0 if node.dtype == BOOL else index
+
+    def _stride(self, access: Load, axis: Axis | None) -> Dim | None:
+        if axis is None or axis not in access.axes:
+            return 0
+        if (access, axis) not in self._strides:
+            self._strides[access, axis] = access.stride_along(axis)
+        return self._strides[access, axis]
+
+    def _address(self, access: Load, point: Point) -> Value:
+        """Of the first lane; or of each lane, if they are not evenly spaced."""
+        base, itemsize = self.addresses[access.buffer.memory], access.dtype.itemsize
+        if self._stride(access, self._tiling.vector) is None:
+            return base.offset(self.size(access.offset, point, each_lane=True), itemsize)
+        # All points share the corner's address, and add what is constant to it.
+        distance: Dim = terms_of(access.offset).get((), 0)
+        corner, uneven = access.offset - distance, {}
+        for axis, steps in point.items():
+            stride = self._stride(access, axis) if steps else 0
+            if stride is None:
+                uneven[axis] = steps
+            else:
+                distance += stride * steps
+        key = (access, "address", *uneven.items())
+        if key not in self._values:
+            self._values[key] = base.offset(self.size(corner, uneven), itemsize)
+        address: Value = self._values[key]
+        return address.offset(
+            distance if isinstance(distance, int) else self.size(distance), itemsize
+        )
+
+    def load(self, access: Load, point: Point) -> Value:
+        builder, dtype, lanes = self._builder, access.dtype, self._tiling.lanes
+        constant = access.buffer.memory is not self._stage.target.memory
+        stride = self._stride(access, self._tiling.vector)
+        guard = None if access.guard is None else self.value(access.guard, point)
+        if stride == 0:
+            scalar = builder.load(
+                self._address(access, point), dtype, 1, guard and guard.any(), constant
+            )
+            return scalar if guard is None or guard.lanes == 1 else guard.select(scalar, 0)
+        tail = self.mask(point)
+        mask = guard & tail if guard and tail else guard or tail
+        if stride is None:
+            return builder.load(self._address(access, point), dtype, lanes, mask, constant)
+        across = None if stride == 1 or mask else transposed_axis(access, self._tiling)
+        if across is not None and self.pieces[across].count == lanes:
+            return self._square(access, point, across, stride)[point[across]]
+        return load_strided(
+            self._address(access, point), self.size(stride), dtype, lanes, mask, constant
+        )
+
+    def _square(self, access: Load, point: Point, across: Axis, stride: Dim) -> list[Value]:
+        corner = point | {across: 0}
+        key = (access, "square", *corner.items())
+        if key not in self._values:
+            first, dtype, lanes = self._address(access, corner), access.dtype, self._tiling.lanes
+            rows = (first.offset(self.size(stride * lane), dtype.itemsize) for lane in range(lanes))
+            self._values[key] = transposed([self._builder.load(row, dtype, lanes) for row in rows])
+        columns: list[Value] = self._values[key]
+        return columns
+
+    def store(self, access: Load, point: Point, value: Value) -> None:
+        address, stride = self._address(access, point), self._stride(access, self._tiling.vector)
+        if stride is None or stride == 0:
+            self._builder.store(address, value)
+        else:
+            value = value.spread(self._tiling.lanes)
+            store_strided(address, self.size(stride), value, self.mask(point))

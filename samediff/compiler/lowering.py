@@ -1,0 +1,326 @@
+"""From a plan to a list of steps: a stage for each value that fusion stores."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import singledispatchmethod
+
+from samediff.compiler.expressions import (
+    Apply,
+    Axis,
+    Buffer,
+    Constant,
+    Expr,
+    Load,
+    Position,
+    Previous,
+    Storage,
+)
+from samediff.compiler.inlining import Homes, Inliner, split_index, stored_shape, window_place
+from samediff.compiler.steps import (
+    Assert,
+    Call,
+    Choose,
+    Define,
+    ListCall,
+    Program,
+    Repeat,
+    Stage,
+    Step,
+)
+from samediff.compiler.weights import WEIGHTS
+from samediff.graph.dtypes import BOOL, is_complex, kind, real_dtype
+from samediff.graph.function import DifferentialFunction
+from samediff.graph.sizes import Dim, Shape, Symbol, product
+from samediff.graph.variable import SDVariable
+from samediff.ops.primitives.control import Branch, Loop
+from samediff.ops.primitives.indexing import Check, Extent, Scatter
+from samediff.ops.primitives.lists import ListOp
+from samediff.ops.primitives.movement import Concat, OverlapAdd, Reshape
+from samediff.ops.primitives.reduction import Contract, Recurrence, Reduce, RunningSum, identity_of
+from samediff.passes.fuse import Fusion, reshape_groups
+from samediff.passes.plan import Plan
+
+Place = Callable[[Shape], Sequence[Dim]]
+
+_EXACT_PRODUCTS = {(True, False): "chain_product", (True, True): "mutual_product"}
+
+
+def lower(plan: Plan, careful: bool) -> Program:
+    """Unless `careful`, matrix products ignore exact zeros, and raise the alarm if that shows."""
+    return Lowering(plan, careful).program
+
+
+def new_buffer(x: SDVariable, storage: Storage = Storage.TEMPORARY, pinned: bool = False) -> Buffer:
+    return Buffer(real_dtype(x.dtype), stored_shape(x), storage, pinned)
+
+
+def loop_over(shape: Sequence[Dim]) -> tuple[tuple[Axis, ...], Shape]:
+    """New axes for the sizes other than 1, and the index that they make."""
+    axes = [None if size == 1 else Axis(size) for size in shape]
+    return tuple(filter(None, axes)), tuple(axis.size if axis else 0 for axis in axes)
+
+
+class Lowering:
+    def __init__(self, plan: Plan, careful: bool) -> None:
+        self._homes = Homes(Fusion(plan, WEIGHTS))
+        self._buffers = self._homes.buffers
+        self._alarm = Buffer(BOOL, (), pinned=True)
+        self._careful = careful
+        self._steps: list[Step] = []
+        inputs = [new_buffer(x, Storage.INPUT) for x in plan.inputs]
+        stored = [new_buffer(x, Storage.STORED) for x in plan.stored]
+        self._buffers.update(zip([*plan.inputs, *plan.stored], [*inputs, *stored]))
+        outputs = [new_buffer(y, Storage.OUTPUT) for y in plan.outputs]
+        # An output that an op stores is written straight to the array that is returned.
+        self._destinations = dict(zip(plan.outputs, outputs))
+        self._lower_ops(plan.ops)
+        for y, buffer in zip(plan.outputs, outputs):
+            if self._buffers.get(y) is not buffer:
+                self._assign(buffer, y)
+        write_back = self._assign_all(
+            [self._buffers[x] for x in plan.updates], [*plan.updates.values()]
+        )
+        self.program = Program(
+            self._steps,
+            inputs,
+            stored,
+            outputs,
+            [y.sizes for y in plan.outputs],
+            write_back,
+            self._alarm,
+        )
+
+    def _lower_ops(self, ops: Sequence[DifferentialFunction]) -> None:
+        fusion = self._homes.fusion
+        for op in ops:
+            if isinstance(op, Check):
+                self._homes.tokens[op] = token = Buffer(BOOL, (), pinned=True)
+                self._steps.append(Assert(op, list(map(self._whole, op.args[1:])), [token]))
+            if isinstance(op, Loop | Branch | Extent) or fusion.is_lowered(op):
+                if any(y in fusion.stored for y in op.outputs):
+                    self._store(op)
+            else:
+                arguments = list(map(self._whole, op.args))
+                results = [self._home(y, pinned=True) for y in op.outputs]
+                self._steps.append(
+                    (ListCall if isinstance(op, ListOp) else Call)(op, arguments, results)
+                )
+
+    def _home(self, y: SDVariable, pinned: bool = False) -> Buffer:
+        self._buffers[y] = self._destinations.get(y) or new_buffer(y, pinned=pinned)
+        return self._buffers[y]
+
+    def _whole(self, x: SDVariable) -> Buffer:
+        """A buffer that holds all of `x` in C order."""
+        buffer = self._buffers.get(x)
+        if buffer is None:
+            buffer = new_buffer(x)
+            self._assign(buffer, x)
+        buffer.pinned = True
+        return buffer
+
+    def _add(self, stage: Stage, inliner: Inliner) -> None:
+        stage.ops = list(inliner.ops)
+        if all(axis.extent != 0 for axis in stage.axes):
+            self._steps.append(stage)
+
+    def _assign(self, target: Buffer, x: SDVariable, place: Place = tuple) -> None:
+        """target[place(index)] = x[index]"""
+        for part in [(0,), (1,)] if is_complex(x.dtype) else [()]:
+            (axes, index), inliner = loop_over(x.sizes), Inliner(self._homes)
+            value = inliner.value(x, (*index, *part))
+            self._add(Stage(axes, _at(target, place((*index, *part))), value), inliner)
+
+    def _assign_all(self, targets: Sequence[Buffer], values: Sequence[SDVariable]) -> list[Step]:
+        """Compute all the values, and return the copies that then put them in their targets."""
+        copies: list[Step] = []
+        for target, x in zip(targets, values):
+            source = self._buffers.get(x)
+            if source is target or x.size == 0:
+                continue
+            if source is None or source.base or source.shape != target.shape or source in targets:
+                source = new_buffer(x)
+                self._assign(source, x)
+            source.pinned = True
+            axes, index = loop_over(target.shape)
+            copies.append(Stage(axes, _at(target, index), _at(source, index)))
+        return copies
+
+    def _fill(self, target: Buffer, number: object) -> None:
+        axes, index = loop_over(target.shape)
+        self._add(
+            Stage(axes, _at(target, index), Constant(target.dtype, number)), Inliner(self._homes)
+        )
+
+    def _reduce(
+        self, op: DifferentialFunction, stage: Stage, inliner: Inliner, combine: str = "add"
+    ) -> None:
+        inliner.ops[op] = None
+        stage.combine = combine
+        if any(axis.extent == 0 for axis in stage.axes):
+            self._fill(stage.target, identity_of(combine, stage.target.dtype))
+        self._add(stage, inliner)
+
+    @singledispatchmethod
+    def _store(self, op: DifferentialFunction) -> None:
+        """Add the steps that compute the outputs of `op` into buffers."""
+        target = self._destinations.get(op.output) or new_buffer(op.output)
+        self._assign(target, op.output)
+        self._buffers[op.output] = target
+
+    @_store.register
+    def _(self, op: Reshape) -> None:
+        """Axes merge by being stored together. Reading then only splits them."""
+        (x,), old, new = op.args, stored_shape(op.args[0]), stored_shape(op.output)
+        source = self._buffers.get(x)
+        if source is not None and source.pinned:
+            self._buffers[op.output] = Buffer(source.dtype, new, pinned=True, base=source.memory)
+            return
+        groups = reshape_groups(old, new)
+        merged = tuple(product(old[axis] for axis in run) for run, _ in groups)
+        if all(len(run) == 1 for _, run in groups):
+            target = self._destinations.get(op.output) or Buffer(real_dtype(x.dtype), new)
+        else:
+            target = Buffer(real_dtype(x.dtype), merged)
+        self._assign(target, x, lambda index: split_index(index, old, target.shape))
+        self._buffers[op.output] = target
+
+    @_store.register
+    def _(self, op: Concat) -> None:
+        target, axis = self._home(op.output), op.axis
+        for x, start in zip(op.args, op.offsets()):
+            self._assign(
+                target, x, lambda i, start=start: (*i[:axis], i[axis] + start, *i[axis + 1 :])
+            )  # type: ignore[misc]
+
+    @_store.register
+    def _(self, op: Reduce) -> None:
+        (axes, index), inliner = loop_over(op.args[0].sizes), Inliner(self._homes)
+        place = _at(self._home(op.output), [0 if i in op.axes else n for i, n in enumerate(index)])
+        self._reduce(
+            op, Stage(axes, place, inliner.value(op.args[0], index)), inliner, op.combine.__name__
+        )
+
+    @_store.register
+    def _(self, op: Contract) -> None:
+        sizes, inliner = op.label_sizes([x.sizes for x in op.args]), Inliner(self._homes)
+        labels = [*op.result, *(label for label in sizes if label not in op.result)]
+        axes, index = loop_over([sizes[label] for label in labels])
+        at = dict(zip(labels, index))
+        factors = [
+            inliner.value(x, [at[n] for n in own]) for x, own in zip(op.args, (op.left, op.right))
+        ]
+        dtype, summed = op.output.dtype, any(at[label] != 0 for label in labels[len(op.result) :])
+        exact = any(op.exact) and kind(dtype) == "f"
+        shortcut = exact and summed and not self._careful
+        if exact and not shortcut:
+            ordered = factors if op.exact[0] else factors[::-1]
+            value = Apply(dtype, "mutual_product" if all(op.exact) else "chain_product", ordered)
+        else:
+            value = Apply(dtype, "multiply", factors)
+        stage = Stage(axes, _at(self._home(op.output), index[: len(op.result)]), value)
+        stage.alarm = self._alarm if shortcut else None
+        self._reduce(op, stage, inliner)
+
+    @_store.register(RunningSum)
+    @_store.register(Recurrence)
+    def _(self, op: RunningSum | Recurrence) -> None:
+        (axes, index), inliner = loop_over(op.output.sizes), Inliner(self._homes)
+        dtype, along = op.output.dtype, index[op.axis]
+        *factor, term = (inliner.value(x, index) for x in op.args)
+        carried: Expr = Previous(dtype, index)
+        if isinstance(op, Recurrence):
+            carried = Apply(
+                dtype, "chain_product" if op.exact_zeros else "multiply", [carried, *factor]
+            )
+        value: Expr = Apply(dtype, "add", [carried, term])
+        if factor:
+            value = Apply(dtype, "where", [Position(BOOL, along - 1), term, value])
+        running = next((axis for axis in axes if axis.size == along), None)
+        inliner.ops[op] = None
+        self._add(
+            Stage(
+                axes, _at(self._home(op.output), index), value if running else term, running=running
+            ),
+            inliner,
+        )
+
+    @_store.register
+    def _(self, op: Scatter) -> None:
+        x, updates, *indices = op.args
+        target = self._destinations.get(op.output) or new_buffer(op.output)
+        self._assign(target, x)
+        (axes, index), inliner = loop_over(updates.sizes), Inliner(self._homes)
+        place = _at(target, inliner.indexed_place(x, indices, index))
+        combine = None if op.mode == "set" else op.mode
+        inliner.ops[op] = None
+        self._add(Stage(axes, place, inliner.value(updates, index), combine, updates=True), inliner)
+        self._buffers[op.output] = target
+
+    @_store.register
+    def _(self, op: OverlapAdd) -> None:
+        (windows,), target = op.args, self._home(op.output)
+        (axes, index), inliner = loop_over(windows.sizes), Inliner(self._homes)
+        stage = Stage(axes, _at(target, window_place(op, index)), inliner.value(windows, index))
+        inliner.ops[op] = None
+        # Windows that cover each element exactly once need no sum.
+        spans = zip(op.axes, op.steps, op.dilations, windows.sizes[len(op.shape) :])
+        if not all(
+            dilation == 1 and size == step and windows.sizes[axis] * step == op.shape[axis]
+            for axis, step, dilation, size in spans
+        ):
+            self._fill(target, 0)
+            stage.combine, stage.updates = "add", True
+        self._add(stage, inliner)
+
+    @_store.register
+    def _(self, op: Extent) -> None:
+        ((_, _, symbol),) = op.revealed_sizes()
+        self._steps.append(Define(symbol, self._whole(op.args[0])))
+        self._buffers[op.output] = new_buffer(op.output)
+
+    @_store.register
+    def _(self, op: Loop) -> None:
+        state = [new_buffer(x, pinned=True) for x in op.state]
+        for buffer, x in zip(state, op.initial):
+            self._assign(buffer, x)
+        taken = next((symbol for _, _, symbol in op.revealed_sizes()), None)
+        stacks = [
+            new_buffer(y, Storage.GROWING) if taken else self._home(y, True) for y in op.stacks
+        ]
+        counter = Symbol("step")
+        self._homes.indices[op.body.parameters[0]] = counter.size
+        self._buffers.update(zip(op.state, state))
+        repeat = Repeat([], counter, op.limit, state[0] if op.conditional else None, taken, stacks)
+
+        def stack(of_state: bool) -> None:
+            for buffer, item in zip(stacks, op.items):
+                if (item.creator is None) == of_state:
+                    self._assign(buffer, item, lambda index: (counter.size, *index))
+
+        outer, self._steps = self._steps, repeat.body
+        stack(of_state=True)  # First, so that the state can then change in place.
+        self._lower_ops(op.body.ops)
+        stack(of_state=False)
+        repeat.write_back = self._assign_all(state, op.next_state)
+        self._steps = outer
+        self._steps.append(repeat)
+        self._buffers.update(zip(op.outputs, [new_buffer(op.output), *state, *stacks]))
+
+    @_store.register
+    def _(self, op: Branch) -> None:
+        choice = Choose(self._whole(op.args[0]), ([], []))
+        results = [self._destinations.get(y) or new_buffer(y, pinned=True) for y in op.outputs]
+        outer = self._steps
+        for body, self._steps in zip(op.bodies, choice.sides):
+            self._lower_ops(body.ops)
+            for buffer, y in zip(results, body.results):
+                self._assign(buffer, y)
+        self._steps = outer
+        self._steps.append(choice)
+        self._buffers.update(zip(op.outputs, results))
+
+
+def _at(buffer: Buffer, index: Sequence[Dim]) -> Load:
+    return Load(buffer.dtype, buffer, tuple(index))

@@ -1,0 +1,88 @@
+"""Where temporaries live: on the stack, or in slots of the workspace that are used again and again."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from samediff.compiler.expressions import Buffer, Storage, estimate
+from samediff.compiler.steps import Program, Repeat, Step
+
+# Buffers up to this size go on the stack, where LLVM can turn them into registers.
+_LARGEST_ON_STACK = 256
+_STACK_BUDGET = 32 << 10
+
+
+@dataclass
+class MemoryPlan:
+    on_stack: set[Buffer] = field(default_factory=set)
+    # A slot grows to the largest size that is asked of it, and stays for later calls.
+    slots: dict[Buffer, int] = field(default_factory=dict)
+    slot_count: int = 0
+    # The buffers that need their memory just before each step.
+    born: dict[Step, list[Buffer]] = field(default_factory=dict)
+
+
+def plan_memory(program: Program) -> MemoryPlan:
+    planner = _Planner()
+    planner.block([*program.steps, *program.write_back], outer={program.alarm})
+    return planner.plan
+
+
+class _Planner:
+    def __init__(self) -> None:
+        self.plan = MemoryPlan()
+        self._stack_bytes = 0
+        # The estimated capacity of each slot that is free.
+        self._free: dict[int, int] = {}
+        self._capacity: dict[int, int] = {}
+
+    def block(self, steps: Sequence[Step], outer: set[Buffer]) -> None:
+        touching: dict[Buffer, list[Step]] = {}
+        for step in steps:
+            for buffer in dict.fromkeys([*step.writes, *step.reads]):
+                if buffer not in outer and buffer.storage not in (Storage.INPUT, Storage.STORED):
+                    touching.setdefault(buffer, []).append(step)
+        dying: dict[Step, list[Buffer]] = {}
+        for buffer, (first, *later) in touching.items():
+            if later or not first.blocks or _belongs_outside(buffer, first):
+                self.plan.born.setdefault(first, []).append(buffer)
+                dying.setdefault([first, *later][-1], []).append(buffer)
+        visible = outer.union(*dying.values())
+        for step in steps:
+            for buffer in self.plan.born.get(step, ()):
+                self._place(buffer)
+            inner = [[*step.inner()]] if isinstance(step, Repeat) else step.blocks
+            for block in inner:
+                self.block(block, visible)
+            for buffer in dying.get(step, ()):
+                if (slot := self.plan.slots.get(buffer)) is not None:
+                    self._free[slot] = self._capacity[slot]
+
+    def _place(self, buffer: Buffer) -> None:
+        plan, nbytes = self.plan, buffer.nbytes
+        if buffer.storage is Storage.OUTPUT or buffer in plan.on_stack:
+            return
+        small = isinstance(nbytes, int) and nbytes <= _LARGEST_ON_STACK
+        if small and (self._stack_bytes < _STACK_BUDGET or int(nbytes) <= 8):
+            self._stack_bytes += int(nbytes)
+            plan.on_stack.add(buffer)
+            return
+        need = max(estimate(nbytes), 1)
+        # The slot freed last is the likeliest to be in cache. Reuse only one of about the right size.
+        fitting = (s for s, size in reversed(self._free.items()) if need / 4 <= size <= 4 * need)
+        slot = next(fitting, plan.slot_count)
+        self._free.pop(slot, None)
+        plan.slot_count = max(plan.slot_count, slot + 1)
+        plan.slots[buffer] = slot
+        self._capacity[slot] = max(self._capacity.get(slot, 0), need)
+
+
+def _belongs_outside(buffer: Buffer, step: Step) -> bool:
+    """Whether a buffer that only one loop or branch touches must outlast the passes of its body."""
+    if not isinstance(step, Repeat):
+        return buffer.storage is Storage.OUTPUT or (
+            len(step.blocks) > 1
+            and all(any(buffer in inner.writes for inner in side) for side in step.blocks)
+        )
+    return buffer in step.stacks

@@ -1,0 +1,281 @@
+"""The steps of a compiled program. They know nothing of LLVM."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from samediff.compiler.expressions import Axis, Buffer, Expr, Load, axes_in, estimate, walk
+from samediff.compiler.weights import weight
+from samediff.graph.function import DifferentialFunction
+from samediff.graph.sizes import Atom, Dim, Shape, Symbol, product, unknowns
+
+if TYPE_CHECKING:
+    from samediff.compiler.tiling import Tiling
+
+
+class Step:
+    """Reads and writes whole buffers, as far as ordering is concerned."""
+
+    @property
+    def reads(self) -> Sequence[Buffer]:
+        return ()
+
+    @property
+    def writes(self) -> Sequence[Buffer]:
+        return ()
+
+    @property
+    def blocks(self) -> Sequence[list[Step]]:
+        return ()
+
+    @property
+    def defines_sizes(self) -> bool:
+        """No step may move across one that does."""
+        return False
+
+    @property
+    def work(self) -> Dim:
+        """Roughly the number of operations on single elements."""
+        return 1000
+
+    def inner(self) -> Iterator[Step]:
+        return (step for block in self.blocks for step in block)
+
+
+@dataclass(eq=False)
+class Stage(Step):
+    """`target[index] = value` at every point of `axes`.
+
+    With `combine`, the values along axes that `index` lacks are reduced to one. With `updates`,
+    each result is combined with what the target holds, or replaces it, and points may share a place.
+    Along `running`, the points come in order, and `value` may use the one before.
+    """
+
+    axes: tuple[Axis, ...]
+    place: Load
+    value: Expr
+    combine: str | None = None
+    updates: bool = False
+    running: Axis | None = None
+    # A flag to set if a result is NaN, which here may come from a shortcut rather than the data.
+    alarm: Buffer | None = None
+    # The primitives that it computes.
+    ops: Sequence[DifferentialFunction] = ()
+    tiling: Tiling | None = None
+    # When profiling: the number of the counter that its nanoseconds are added to.
+    clock: int | None = None
+
+    @property
+    def target(self) -> Buffer:
+        return self.place.buffer
+
+    @property
+    def index(self) -> Shape:
+        return self.place.index
+
+    @cached_property
+    def nodes(self) -> list[Expr]:
+        return list(walk([self.value, *self.place.parts]))
+
+    @cached_property
+    def loads(self) -> list[Load]:
+        return [node for node in self.nodes if isinstance(node, Load)]
+
+    @cached_property
+    def reduced_axes(self) -> frozenset[Axis]:
+        return frozenset(self.axes) - axes_in(self.index) if self.combine else frozenset()
+
+    @property
+    def reads(self) -> Sequence[Buffer]:
+        return [load.buffer.memory for load in self.loads]
+
+    @property
+    def writes(self) -> Sequence[Buffer]:
+        return [self.target.memory]
+
+    @cached_property
+    def work(self) -> Dim:
+        """What is computed once for many points counts once, in case it can stay in registers."""
+        each = sum(weight(node) for node in self.nodes if len(node.axes) == len(self.axes))
+        stores = product(axis.extent for axis in self.axes if axis not in self.reduced_axes)
+        return product(axis.extent for axis in self.axes) * max(each, 1) + 2 * stores
+
+
+@dataclass(eq=False)
+class Region(Step):
+    """Stages that run together on one tile of rows after another. Threads share out the rows.
+
+    Each stage has one axis that stands for the rows. A task works on `first` to `last`, at most
+    `tile` of them, and every boundary is a multiple of `quantum`.
+    """
+
+    rows: Dim
+    members: dict[Stage, Axis]
+    tile: Dim = 1
+    quantum: int = 1
+    # What each task does before its first tile.
+    setup: list[Stage] = field(default_factory=list)
+    first: Symbol = field(default_factory=lambda: Symbol("first"))
+    last: Symbol = field(default_factory=lambda: Symbol("last"))
+    task: Symbol = field(default_factory=lambda: Symbol("task"))
+    tasks: Symbol = field(default_factory=lambda: Symbol("tasks"))
+
+    @property
+    def stages(self) -> list[Stage]:
+        return [*self.setup, *self.members]
+
+    @property
+    def reads(self) -> Sequence[Buffer]:
+        return [buffer for stage in self.stages for buffer in stage.reads]
+
+    @property
+    def writes(self) -> Sequence[Buffer]:
+        return [stage.target.memory for stage in self.stages]
+
+    @property
+    def work(self) -> Dim:
+        return sum((stage.work for stage in self.members), 0)
+
+
+@dataclass(eq=False)
+class Repeat(Step):
+    """Runs `body` for `counter` = 0, 1, ... up to `limit`, and while the scalar `going` is true."""
+
+    body: list[Step]
+    counter: Symbol
+    limit: Dim | None
+    going: Buffer | None
+    # Set to the number of steps taken, if that is not `limit`.
+    taken: Atom | None
+    stacks: Sequence[Buffer]
+    # The copies that make each step's results the state of the next.
+    write_back: list[Step] = field(default_factory=list)
+
+    @property
+    def blocks(self) -> Sequence[list[Step]]:
+        return [self.body, self.write_back]
+
+    @property
+    def reads(self) -> Sequence[Buffer]:
+        return [*filter(None, [self.going]), *(b for step in self.inner() for b in step.reads)]
+
+    @property
+    def writes(self) -> Sequence[Buffer]:
+        return [*self.stacks, *(b for step in self.inner() for b in step.writes)]
+
+    @property
+    def defines_sizes(self) -> bool:
+        return self.taken is not None
+
+
+@dataclass(eq=False)
+class Choose(Step):
+    """Runs the first of `sides` if the scalar `condition` is true, else the second."""
+
+    condition: Buffer
+    sides: tuple[list[Step], list[Step]]
+
+    @property
+    def blocks(self) -> Sequence[list[Step]]:
+        return self.sides
+
+    @property
+    def reads(self) -> Sequence[Buffer]:
+        return [self.condition, *(b for step in self.inner() for b in step.reads)]
+
+    @property
+    def writes(self) -> Sequence[Buffer]:
+        return [b for step in self.inner() for b in step.writes]
+
+
+@dataclass(eq=False)
+class Define(Step):
+    """Gives a symbol the value of an int64 scalar."""
+
+    symbol: Atom
+    value: Buffer
+
+    @property
+    def reads(self) -> Sequence[Buffer]:
+        return [self.value.memory]
+
+    @property
+    def defines_sizes(self) -> bool:
+        return True
+
+
+@dataclass(eq=False)
+class Call(Step):
+    """An op that is computed outside the stages, on whole buffers."""
+
+    op: DifferentialFunction
+    arguments: Sequence[Buffer]
+    results: Sequence[Buffer]
+
+    @property
+    def reads(self) -> Sequence[Buffer]:
+        return [buffer.memory for buffer in self.arguments]
+
+    @property
+    def writes(self) -> Sequence[Buffer]:
+        return [buffer.memory for buffer in self.results]
+
+    @property
+    def defines_sizes(self) -> bool:
+        return any(self.op.revealed_sizes())
+
+
+class Assert(Call):
+    """A Check, which Python is called for only to raise. Its result is a token that others await."""
+
+
+class ListCall(Call):
+    """An op on a TensorArray's list, which the run-time library carries out."""
+
+
+@dataclass
+class Program:
+    steps: list[Step]
+    inputs: Sequence[Buffer]
+    stored: Sequence[Buffer]
+    outputs: Sequence[Buffer]
+    # As NumPy sees them: without the axis for the parts of a complex number.
+    output_shapes: Sequence[Shape]
+    # The copies into stored variables, which run once nothing can fail any more.
+    write_back: list[Step]
+    alarm: Buffer
+
+
+def nested_steps(steps: Sequence[Step]) -> Iterator[Step]:
+    for step in steps:
+        yield step
+        for block in step.blocks:
+            yield from nested_steps(block)
+
+
+def all_stages(program: Program) -> list[Stage]:
+    steps = nested_steps([*program.steps, *program.write_back])
+    groups = (step.stages if isinstance(step, Region) else [step] for step in steps)
+    return [step for group in groups for step in group if isinstance(step, Stage)]
+
+
+def symbols_of(step: Step) -> list[Atom]:
+    """The run-time sizes that a stage or a region needs, in a repeatable order."""
+    if isinstance(step, Region):
+        found = [*unknowns(step.rows), *unknowns(step.tile)]
+        return list(
+            dict.fromkeys([*found, *(s for stage in step.stages for s in symbols_of(stage))])
+        )
+    assert isinstance(step, Stage)
+    spans = step.tiling.spans if step.tiling else []
+    sizes = [axis.extent for axis in step.axes] + [n for s in spans for n in (s.start, s.stop)]
+    for node in (step.place, *step.nodes):
+        sizes += [node.offset, *node.buffer.strides] if isinstance(node, Load) else node.sizes
+    return list(dict.fromkeys(a for n in sizes for a in unknowns(n) if isinstance(a, Symbol)))
+
+
+def estimated_work(step: Step) -> int:
+    return estimate(step.work)

@@ -1,0 +1,207 @@
+"""Which values get memory of their own. All others are computed inside the stages that use them.
+
+A stored value and everything that is inlined into it make up one MetaOp.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from samediff.graph.dtypes import INT64, is_complex
+from samediff.graph.function import DifferentialFunction
+from samediff.graph.sizes import Dim, Shape, product, rewrite_size
+from samediff.graph.variable import SDVariable
+from samediff.ops.primitives.control import Barrier, Branch, Loop, bodies_of, nested_ops
+from samediff.ops.primitives.elementwise import Elementwise
+from samediff.ops.primitives.indexing import Check, Gather, Iota, Scatter, SizeValue
+from samediff.ops.primitives.lists import EmptyList
+from samediff.ops.primitives.movement import (
+    Broadcast,
+    Concat,
+    OverlapAdd,
+    Pad,
+    Permute,
+    Reshape,
+    Slice,
+    Windows,
+)
+from samediff.ops.primitives.reduction import Contract, Recurrence, Reduce, RunningSum
+from samediff.passes.plan import Plan
+
+VIEWS = (Reshape, Permute, Broadcast, Slice, Windows, Check, Barrier)
+SOURCES = (Iota, SizeValue, EmptyList)
+STAGED = (Reduce, Contract, RunningSum, Recurrence, Scatter, OverlapAdd)
+INDEX_ARITHMETIC = ("add", "subtract", "multiply", "negative")
+PARTS = ("real", "imag")
+
+# How much work may be done twice rather than go through memory.
+_RECOMPUTE_BUDGET = 4
+_DEEPEST_EXPRESSION = 48
+
+
+def reshape_groups(old: Shape, new: Shape) -> list[tuple[list[int], list[int]]]:
+    """The runs of old and of new axes that hold the same elements. Axes of size 1 are left out."""
+    before, after = ([i for i, n in enumerate(shape) if n != 1] for shape in (old, new))
+    groups = []
+    while before or after:
+        ends = (
+            (i, j)
+            for i in range(1, len(before) + 1)
+            for j in range(1, len(after) + 1)
+            if product(old[k] for k in before[:i]) == product(new[k] for k in after[:j])
+        )
+        i, j = next(ends, (len(before), len(after)))
+        groups.append((before[:i], after[:j]))
+        before, after = before[i:], after[j:]
+    return groups
+
+
+def merges_axes(op: DifferentialFunction) -> bool:
+    """Whether an index of the result would have to be divided to find the argument's."""
+    if not isinstance(op, Reshape):
+        return False
+    return any(len(old) > 1 for old, _ in reshape_groups(op.args[0].sizes, op.shape))
+
+
+class Fusion:
+    """`stored` holds the results of ops that are materialised. `weights` names the lowered ones."""
+
+    def __init__(self, plan: Plan, weights: Mapping[str, int]) -> None:
+        self._weights = weights
+        ops = list(nested_ops_in_order(plan.ops))
+        self.users: dict[SDVariable, list[DifferentialFunction]] = {}
+        for op in ops:
+            for x in dict.fromkeys(_operands(op)):
+                self.users.setdefault(x, []).append(op)
+        self._results = {
+            *plan.results,
+            *(y for op in ops if isinstance(op, Loop) for y in op.next_state),
+        }
+        self._cost: dict[SDVariable, float] = {}
+        self._is_free: set[SDVariable] = set()
+        for op in ops:
+            self._estimate(op)
+        self.stored: set[SDVariable] = set()
+        # For each inlined value: the places where it is evaluated, and how deep down.
+        self._contexts: dict[SDVariable, set[Any]] = {y: {None} for y in plan.results}
+        self._depth: dict[SDVariable, int] = {}
+        self._repeated: set[SDVariable] = set()
+        for op in reversed(ops):
+            self._decide(op)
+
+    def is_lowered(self, op: DifferentialFunction) -> bool:
+        """Whether stages can compute `op`, so that it need not be called."""
+        if isinstance(op, Elementwise) and op.op_name in (*PARTS, "complex"):
+            return True
+        if isinstance(op, Check | Barrier | Reshape):
+            return True
+        if any(is_complex(x.dtype) for x in (*op.args, *op.outputs)):
+            return False
+        if isinstance(op, Elementwise):
+            return op.op_name in self._weights
+        return isinstance(op, (*VIEWS, *SOURCES, *STAGED, Pad, Concat, Gather))
+
+    def _can_inline(self, op: DifferentialFunction) -> bool:
+        if isinstance(op, STAGED) or not self.is_lowered(op) or merges_axes(op):
+            return False
+        # An inlined Concat evaluates all of its pieces for each element.
+        return not isinstance(op, Concat) or (len(op.args) <= 3 and self._cost[op.output] <= 12)
+
+    def _estimate(self, op: DifferentialFunction) -> None:
+        """The work for one element of a result, if it is inlined with all that only it needs."""
+        if len(op.outputs) != 1 or not self.is_lowered(op):
+            return
+        y, args = op.output, _operands(op)[: 1 if isinstance(op, VIEWS) else None]
+        cost = 0.0 if isinstance(op, VIEWS + SOURCES) else self._weights.get(op.op_name, 1)
+        for x in dict.fromkeys(args):
+            inlined = self._cost.get(x, 1.0)
+            if x.size == 1 or (_is_repeated(op, x) and x not in self._is_free):
+                inlined = 0.25 if y.size != 1 else min(inlined, 1)
+            elif len(self.users[x]) > 1 and inlined > _RECOMPUTE_BUDGET:
+                inlined = 1
+            cost += inlined if x.constant_value is None or x.size != 1 else 0
+        self._cost[y] = cost
+        if not self._can_inline(op):
+            del self._cost[y]
+        elif _is_index_arithmetic(op, self._is_free):
+            self._is_free.add(y)
+
+    def _decide(self, op: DifferentialFunction) -> None:
+        for y in op.outputs:
+            if y not in self._cost or self._is_worth_storing(op, y):
+                self.stored.add(y)
+        y = op.outputs[0] if op.outputs else None
+        inlined = y is not None and y not in self.stored
+        contexts = self._contexts.get(y, set()) if y is not None and inlined else {op}
+        depth = self._depth.get(y, 0) + 1 if y is not None and inlined else 1
+        for i, x in enumerate(_operands(op)):
+            whole = not self.is_lowered(op) or (isinstance(op, Check) and i > 0)
+            if isinstance(op, Loop | Branch) or whole:
+                own = {(op, i)}
+            elif isinstance(op, Elementwise | Check | Barrier) and x.sizes == op.output.sizes:
+                own = contexts
+            else:
+                own = {(context, op, i) for context in contexts}
+            self._contexts.setdefault(x, set()).update(list(own)[:8])
+            self._depth[x] = max(self._depth.get(x, 0), depth)
+            in_loop = any(s.step is not None for s in op.scope.lineage[x.scope.depth + 1 :])
+            spreads = _is_repeated(op, x) or (inlined and y in self._repeated)
+            if in_loop or (spreads and x.size != 1):
+                self._repeated.add(x)
+
+    def _is_worth_storing(self, op: DifferentialFunction, y: SDVariable) -> bool:
+        if self._depth.get(y, 0) >= _DEEPEST_EXPRESSION:
+            return True
+        if y in self._is_free or isinstance(op, VIEWS) or op.op_name in PARTS:
+            return False
+        if y in self._results or y in self._repeated:
+            return True
+        if (
+            isinstance(op, Gather)
+            and op.args[0].scope.step is not None
+            and op.args[0].creator is None
+        ):
+            return True  # Reading loop state early lets a later write to it happen in place.
+        return self._cost[y] * (len(self._contexts.get(y, ())) - 1) > _RECOMPUTE_BUDGET
+
+
+def nested_ops_in_order(ops: Sequence[DifferentialFunction]) -> list[DifferentialFunction]:
+    """All ops, each after those whose results it uses: a body comes before its owner."""
+    return sorted(nested_ops(ops), key=lambda op: op.serial)
+
+
+def _operands(op: DifferentialFunction) -> Sequence[SDVariable]:
+    """What an op reads itself. For a loop or branch, not what its bodies capture."""
+    if isinstance(op, Loop | Branch):
+        own = op.initial if isinstance(op, Loop) else op.args[:1]
+        return [*own, *(y for body in bodies_of(op) for y in body.results)]
+    return op.args[:1] if isinstance(op, Barrier) else op.args
+
+
+def _is_index_arithmetic(op: DifferentialFunction, free: set[SDVariable]) -> bool:
+    if isinstance(op, SOURCES):
+        return True
+    if op.output.dtype != INT64 or not (isinstance(op, VIEWS) or op.op_name in INDEX_ARITHMETIC):
+        return False
+    return not isinstance(op, Check) and all(
+        x in free or x is x.scope.step or (x.size == 1 and x.constant_value is not None)
+        for x in op.args
+    )
+
+
+def _is_repeated(op: DifferentialFunction, x: SDVariable) -> bool:
+    """Whether `op` would evaluate an inlined `x` much more often than `x` has elements."""
+    if isinstance(op, Contract):
+        evaluations = product(op.label_sizes([arg.sizes for arg in op.args]).values())
+    elif isinstance(op, Scatter):
+        evaluations = x.size if x is op.args[0] else op.args[1].size
+    elif isinstance(op, Elementwise | Broadcast | Windows | Pad | Gather):
+        evaluations = op.output.size
+    else:
+        return False
+    return _nominal(evaluations) > 1.25 * _nominal(x.size)
+
+
+def _nominal(size: Dim) -> int:
+    return int(rewrite_size(size, lambda _: 256))

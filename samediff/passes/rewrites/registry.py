@@ -1,0 +1,40 @@
+"""The rules by the class of op that they apply to."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any, TypeVar
+
+from samediff.graph.function import DifferentialFunction
+from samediff.graph.variable import SDVariable
+
+Rule = Callable[[Any], Any]
+R = TypeVar("R", bound=Rule)
+
+_RULES: list[tuple[tuple[type, ...], Rule]] = []
+
+
+def _op_class(kind: Any) -> type:
+    found: type = getattr(kind, "op_class", kind)
+    return found
+
+
+def rewrite(*kinds: Any) -> Callable[[R], R]:
+    """Register a rule for op classes or elementwise functions. It returns a replacement or None."""
+
+    def register(rule: R) -> R:
+        _RULES.append((tuple(map(_op_class, kinds)), rule))
+        return rule
+
+    return register
+
+
+@cache
+def rules_for(kind: type[DifferentialFunction]) -> list[Rule]:
+    return [rule for kinds, rule in _RULES if issubclass(kind, kinds)]
+
+
+def made_by(x: SDVariable, kind: Any) -> Any:
+    """The op that made `x`, if it is of this class or this elementwise function."""
+    return x.creator if isinstance(x.creator, _op_class(kind)) else None

@@ -1,0 +1,49 @@
+"""Chains of views."""
+
+from __future__ import annotations
+
+from samediff.graph.variable import SDVariable
+from samediff.ops.primitives.movement import (
+    Broadcast,
+    Concat,
+    Permute,
+    Reshape,
+    broadcast,
+    permuted,
+    reshaped,
+)
+from samediff.ops.primitives.reduction import Reduce
+from samediff.passes.rewrites.registry import made_by, rewrite
+
+
+@rewrite(Reshape)
+def merge_reshapes(op: Reshape) -> SDVariable | None:
+    inner = made_by(op.args[0], Reshape)
+    return reshaped(inner.args[0], op.shape) if inner else None
+
+
+@rewrite(Permute)
+def merge_permutes(op: Permute) -> SDVariable | None:
+    """permute(permute(x, p), q) -> permute(x, p[q])"""
+    inner = made_by(op.args[0], Permute)
+    return permuted(inner.args[0], [inner.axes[i] for i in op.axes]) if inner else None
+
+
+@rewrite(Broadcast)
+def merge_broadcasts(op: Broadcast) -> SDVariable | None:
+    inner = made_by(op.args[0], Broadcast)
+    return broadcast(inner.args[0], op.shape) if inner else None
+
+
+@rewrite(Concat)
+def drop_empty_pieces(op: Concat) -> SDVariable | None:
+    pieces = [x for x in op.args if x.sizes[op.axis] != 0] or op.args[:1]
+    if len(pieces) == 1:
+        return pieces[0]
+    return op.apply(*pieces)[0] if len(pieces) < len(op.args) else None
+
+
+@rewrite(Reduce)
+def reduce_nothing(op: Reduce) -> SDVariable | None:
+    (x,) = op.args
+    return x if all(x.sizes[axis] == 1 for axis in op.axes) else None

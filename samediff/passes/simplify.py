@@ -1,0 +1,38 @@
+"""Rewrites a plan into a cheaper one with the same results, for the native executor."""
+
+from __future__ import annotations
+
+from samediff.graph.function import DifferentialFunction
+from samediff.ops.primitives.control import Branch, Loop, nested_ops
+from samediff.passes.plan import Plan
+from samediff.passes.prune import copy_plan
+from samediff.passes.rewrites import rules_for
+from samediff.passes.workbench import Outputs, Workbench
+
+
+class Simplifier(Workbench):
+    """Tries the rules on each op as it is recorded. What they record is simplified in turn."""
+
+    def improved(self, op: DifferentialFunction) -> Outputs:
+        with op.scope.entered():
+            for rule in rules_for(type(op)):
+                replacement = rule(op)
+                if replacement is not None:
+                    outputs = (
+                        tuple(replacement)
+                        if isinstance(replacement, list | tuple)
+                        else (replacement,)
+                    )
+                    assert [(y.dtype, y.ndim) for y in outputs] == [
+                        (y.dtype, y.ndim) for y in op.outputs
+                    ], rule
+                    return outputs
+        return op.outputs
+
+
+def simplify(plan: Plan) -> Plan:
+    plan = copy_plan(plan, Simplifier())
+    # Simplifying a body can leave state and stacks that nothing reads.
+    if any(isinstance(op, Loop | Branch) for op in nested_ops(plan.ops)):
+        plan = copy_plan(plan, Simplifier())
+    return plan
