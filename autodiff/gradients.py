@@ -140,4 +140,4 @@ def _derived_do_diff(op: DifferentialFunction, grads: list[SDVariable]) -> Gradi
     return [found.get(x) for x in own]
 
 
-differentiation["do_diff"] = _derived_do_diff
+differentiation.update(do_diff=_derived_do_diff, jvp=_jvp)

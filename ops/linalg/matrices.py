@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from samediff.errors import MatrixShapeError
 from samediff.graph.dtypes import DataType, is_complex
 from samediff.graph.scope import require_zero
-from samediff.graph.shapes import broadcast_shapes
+from samediff.graph.shapes import broadcast_shapes, require_equal
 from samediff.graph.sizes import Dim
 from samediff.graph.types import format_shape
-from samediff.graph.variable import SDVariable
+from samediff.graph.variable import Axes, SDVariable
 from samediff.ops.base.indexing import positions
 from samediff.ops.primitives.arithmetic import where
 from samediff.ops.primitives.movement import broadcast, uniform_value
@@ -28,6 +30,18 @@ def square(a: SDVariable) -> SDVariable:
     require_zero(m - n, MatrixShapeError(reason))
     n = m if isinstance(m, int) else n
     return broadcast(a, (*a.sizes[:-2], n, n))
+
+
+def for_columns(
+    a: SDVariable, b: SDVariable, solver: Callable[[SDVariable], SDVariable]
+) -> SDVariable:
+    """The solution of a system whose right-hand side `b` is one vector, or else matrices."""
+    if b.ndim == 1:
+        return for_columns(a, b[:, None], solver)[..., 0]
+    rows, (given, columns) = a.sizes[-2], matrix_shape(b)
+    hint = "A batch of vectors is b[..., None]." if columns == rows else None
+    require_equal(rows, given, "a has {0} rows but b has {1}", hint)
+    return solver(broadcast(b, (*b.sizes[:-2], rows, columns)))
 
 
 def conjugated(x: SDVariable) -> SDVariable:
@@ -62,13 +76,14 @@ def hermitian_from_lower(a: SDVariable) -> SDVariable:
     return by_triangle(a, a.real, adjoint_of(a))
 
 
-def with_diagonal(a: SDVariable, values: SDVariable) -> SDVariable:
-    return where(diagonal_numbers(*a.sizes[-2:]) == 0, values[..., None], a)
-
-
 def is_unused(g: SDVariable) -> bool:
     """Whether a gradient is zero because nothing reads the result that it belongs to."""
     return bool(uniform_value(g) == 0)
+
+
+def keeping_zeros(g: SDVariable, carried: SDVariable, axis: Axes = -2) -> SDVariable:
+    """`carried`, without NaN in the columns that came from zeros in the gradient `g`."""
+    return where((carried != carried) & (g == 0).all(axis, keepdims=True), 0, carried)
 
 
 # In these products a zero in the gradient `g` gives 0, whatever it is multiplied by.

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from samediff.errors import LinAlgError
 from samediff.graph.composite import Floating, composite
-from samediff.graph.shapes import require_at_least, require_equal
 from samediff.graph.variable import SDVariable
 from samediff.ops.dispatch import implements
 from samediff.ops.linalg import kernels
@@ -19,14 +17,14 @@ from samediff.ops.linalg.matrices import (
     chain_between,
     chain_left,
     chain_right,
+    for_columns,
     hermitian_from_lower,
     identity_matrix,
+    keeping_zeros,
     square,
     triangle,
 )
-from samediff.ops.primitives.arithmetic import where
 from samediff.ops.primitives.indexing import checked
-from samediff.ops.primitives.movement import broadcast
 
 __all__ = ["cholesky", "inv", "lu", "matrix_inverse", "solve", "triangular_solve"]
 
@@ -77,7 +75,7 @@ def triangular_solve(
     taken to hold ones. With `adjoint`, the system is that of the triangle's conjugate transpose.
     """
     a = square(a) if unit_diagonal else _with_pivots(square(a))
-    return _for_columns(a, b, lambda b: _substitute(a, b, lower, adjoint, unit_diagonal))
+    return for_columns(a, b, lambda b: _substitute(a, b, lower, adjoint, unit_diagonal))
 
 
 @composite
@@ -97,7 +95,7 @@ def _(
     adjoint: bool,
     unit_diagonal: bool,
 ) -> tuple[SDVariable, SDVariable]:
-    gb = _keeping_zeros(g, _substitute(a, g, lower, not adjoint, unit_diagonal))
+    gb = keeping_zeros(g, _substitute(a, g, lower, not adjoint, unit_diagonal))
     ga = triangle(_matrix_gradient(a, x, gb, adjoint), lower)
     return by_triangle(ga, 0, ga) if unit_diagonal else ga, gb
 
@@ -106,7 +104,7 @@ def divide_back(
     a: SDVariable, g: SDVariable, lower: bool, adjoint: bool = True, unit_diagonal: bool = False
 ) -> SDVariable:
     """The gradient `g` carried back through a triangular system. It may be singular."""
-    return _keeping_zeros(g, _substitute(a, g, lower, adjoint, unit_diagonal))
+    return keeping_zeros(g, _substitute(a, g, lower, adjoint, unit_diagonal))
 
 
 @implements(np.linalg.solve)
@@ -118,7 +116,7 @@ def solve(a: Floating, b: Floating, adjoint: bool = False) -> SDVariable:
     """
     a = square(a)
     packed, order, _ = kernels.lu(a)
-    return _for_columns(a, b, lambda b: _solve_by_lu(a, b, _with_pivots(packed), order, adjoint))
+    return for_columns(a, b, lambda b: _solve_by_lu(a, b, _with_pivots(packed), order, adjoint))
 
 
 @composite
@@ -139,7 +137,7 @@ def _(
     order: SDVariable,
     adjoint: bool,
 ) -> tuple[SDVariable | None, ...]:
-    gb = _keeping_zeros(g, _solve_by_lu(a, g, packed, order, not adjoint))
+    gb = keeping_zeros(g, _solve_by_lu(a, g, packed, order, not adjoint))
     return _matrix_gradient(a, x, gb, adjoint), gb, None, None
 
 
@@ -192,23 +190,6 @@ def _(g: LUResult, y: LUResult, a: SDVariable) -> SDVariable:
 def _with_pivots(factor: SDVariable, reason: str = "the matrix is singular") -> SDVariable:
     """`factor`, unless its diagonal has a zero. NaN passes, and shows in the results."""
     return checked(factor, (kernels.diagonal(factor) != 0).all(), LinAlgError, reason)
-
-
-def _for_columns(
-    a: SDVariable, b: SDVariable, solver: Callable[[SDVariable], SDVariable]
-) -> SDVariable:
-    """The solution for a right-hand side that is one vector, or else matrices."""
-    require_at_least(b.ndim, 1, "b must be a vector or a matrix, not a scalar")
-    if b.ndim == 1:
-        return _for_columns(a, b[:, None], solver)[..., 0]
-    hint = "A batch of vectors is b[..., None]." if b.sizes[-1] == a.sizes[-1] else None
-    require_equal(a.sizes[-1], b.sizes[-2], "a has {0} rows but b has {1}", hint)
-    return solver(broadcast(b, (*b.sizes[:-2], a.sizes[-1], b.sizes[-1])))
-
-
-def _keeping_zeros(g: SDVariable, solved: SDVariable) -> SDVariable:
-    """A column of zeros in a gradient stays zero, even through a matrix that holds NaN."""
-    return where((solved != solved) & (g == 0).all(-2, keepdims=True), 0, solved)
 
 
 def _matrix_gradient(a: SDVariable, x: SDVariable, gb: SDVariable, adjoint: bool) -> SDVariable:

@@ -10,4 +10,5 @@ from typing import Any
 operators: dict[str, Callable[..., Any]] = {}
 
 # "do_diff" from samediff.autodiff: the gradient of an op that is defined by a body of other ops.
+# "jvp", for gradient rules that take a limit.
 differentiation: dict[str, Callable[..., Any]] = {}
