@@ -47,6 +47,10 @@ class MatrixShapeError(ShapeError, LinAlgError):
     """An array that is not a matrix, or not a square one."""
 
 
+class MessageError(SameDiffError, ValueError):
+    """An encoded message that does not follow its format."""
+
+
 class OutOfRangeError(SameDiffError, IndexError):
     """An index past the end of its axis."""
 

@@ -56,6 +56,8 @@ class SameDiff:
     random = Bound(ops.random)
     loss = Bound(ops.loss)
     linalg = Bound(ops.linalg)
+    fft = Bound(ops.fft)
+    compression = Bound(ops.compression)
 
     if_cond = Bound(control_flow.if_cond)
     while_loop = Bound(control_flow.while_loop)
