@@ -5,4 +5,5 @@ from samediff.ops.linalg.determinants import *
 from samediff.ops.linalg.least_squares import *
 from samediff.ops.linalg.norms import *
 from samediff.ops.linalg.powers import *
+from samediff.ops.linalg.structure import *
 from samediff.ops.linalg.systems import *

@@ -15,7 +15,6 @@ from samediff.ops.linalg import kernels, unrolled
 from samediff.ops.linalg.cofactors import Cofactors, cofactor_gradient
 from samediff.ops.linalg.matrices import square
 from samediff.ops.linalg.systems import cholesky, inverse_by_lu
-from samediff.ops.math.elementwise import is_finite
 from samediff.ops.primitives.arithmetic import chain, complex_, sign, where
 from samediff.ops.primitives.control import branch
 from samediff.ops.primitives.elementary import exp, log
@@ -72,7 +71,7 @@ def _cofactors_by_lu(
 ) -> SDVariable:
     # This product is accurate however close to singular the matrix is, if both factors exist.
     quick = determinant[..., None, None] * inverse_by_lu(a, packed, order).mT
-    exists = _is_normal(determinant).all() & is_finite(quick).all()
+    exists = _is_normal(determinant).all() & (abs(quick) < math.inf).all()
     return branch(exists, lambda: [quick], lambda: Cofactors().apply(a))[0]
 
 

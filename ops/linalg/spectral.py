@@ -32,7 +32,6 @@ from samediff.ops.linalg.matrices import (
     triangle,
 )
 from samediff.ops.linalg.systems import divide_back, inverse_by_lu
-from samediff.ops.math.matrices import set_diag
 from samediff.ops.primitives.arithmetic import chain
 from samediff.ops.primitives.base import LibraryCall
 from samediff.ops.primitives.movement import narrowed
@@ -113,7 +112,7 @@ class Eigh(Spectrum):
             ga = _from_values(v, gw, adjoint_of(v))
         else:
             (turns,) = over_gaps(w, gw, [(_skew_part(v, gv), differences)])
-            ga = chain_between(v, set_diag(turns, gw), adjoint_of(v))
+            ga = chain_between(v, _with_diagonal(turns, gw), adjoint_of(v))
         return [by_triangle(2 * ga, ga.real)]
 
 
@@ -137,7 +136,7 @@ class Eig(Spectrum):
         # The vectors have length 1, so they cannot move along themselves.
         across = gv - chain(chain(gv, v).real.sum(-2, keepdims=True), conjugated(v))
         (turns,) = over_gaps(w, gw, [(chain_left(adjoint_of(v), across), differences)])
-        return [chain_between(dual, set_diag(turns, gw), adjoint_of(v))]
+        return [chain_between(dual, _with_diagonal(turns, gw), adjoint_of(v))]
 
 
 class Svd(Spectrum):
@@ -178,7 +177,7 @@ class Svd(Spectrum):
         terms += [(_outside(u, gu), by_column)] if tall else []
         terms += [(_outside(v, gv), by_column)] if wide else []
         together, apart, *outside = over_gaps(s, gs, terms)
-        ga = chain_between(u, set_diag(together, gs) + apart, adjoint_of(v))
+        ga = chain_between(u, _with_diagonal(together, gs) + apart, adjoint_of(v))
         ga = ga + chain_right(outside[0], adjoint_of(v)) if tall else ga
         return [ga + chain_left(u, adjoint_of(outside[-1])) if wide else ga]
 
@@ -218,6 +217,10 @@ class Qr(Decomposition):
 def _from_values(left: SDVariable, g: SDVariable, right: SDVariable) -> SDVariable:
     """left @ diag(g) @ right"""
     return chain_right(chain(by_column(g), conjugated(left)), right)
+
+
+def _with_diagonal(a: SDVariable, values: SDVariable) -> SDVariable:
+    return by_triangle(a, by_column(values), a)
 
 
 def _skew_part(basis: SDVariable, g: SDVariable) -> SDVariable:

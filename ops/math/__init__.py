@@ -1,5 +1,7 @@
 """`sd.math`: elementwise functions and mathematical reductions."""
 
+from samediff.ops.linalg.determinants import matrix_determinant as matrix_determinant
+from samediff.ops.linalg.systems import matrix_inverse as matrix_inverse
 from samediff.ops.math.distances import *
 from samediff.ops.math.elementwise import *
 from samediff.ops.math.logic import *

@@ -136,4 +136,12 @@ CASES = [
         *(normal(*shape) for shape in [(6, 2), (2, 5), (5, 3), (3,)]),
         label="multi_dot",
     ),
+    Case(linalg.tri, lambda **_: np.tri(3, 4, 1, "float32"), [], {"rows": 3, "columns": 4, "k": 1}),
+    *(
+        Case(linalg.matrix_band_part, band, [normal(2, 4, 5)], {"lower": 1, "upper": upper})
+        for upper, band in [
+            (2, lambda x, **_: np.tril(np.triu(x, -1), 2)),
+            (-1, lambda x, **_: np.triu(x, -1)),
+        ]
+    ),
 ]
