@@ -5,11 +5,13 @@ from samediff.errors import SameDiffError
 from samediff.graph.composite import composite
 from samediff.graph.function import DifferentialFunction, OpType
 from samediff.graph.variable import SDVariable, VariableType
+from samediff.ops.dynamic import DynamicCustomOp
 from samediff.ops.tensor_array import TensorArray
 from samediff.same_diff import SameDiff
 
 __all__ = [
     "DifferentialFunction",
+    "DynamicCustomOp",
     "OpType",
     "SDVariable",
     "SameDiff",

@@ -1,4 +1,4 @@
-"""The two places where the graph layer reaches upward. The layers above fill them on import."""
+"""The places where the graph layer reaches upward. The layers above fill them on import."""
 
 from __future__ import annotations
 
@@ -12,3 +12,6 @@ operators: dict[str, Callable[..., Any]] = {}
 # "do_diff" from samediff.autodiff: the gradient of an op that is defined by a body of other ops.
 # "jvp", for gradient rules that take a limit.
 differentiation: dict[str, Callable[..., Any]] = {}
+
+# "eagerly" from samediff.runtime: the values of the variables that a function records.
+execution: dict[str, Callable[..., Any]] = {}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from samediff.autodiff.gradients import gradients
@@ -11,6 +11,7 @@ from samediff.errors import ArgumentError, DTypeError, FeedError, GraphError
 from samediff.graph.dtypes import Array, is_complex
 from samediff.graph.graph import Graph
 from samediff.graph.scope import Scope
+from samediff.graph.seams import execution
 from samediff.graph.variable import Feeds, Reference, SDVariable, VariableType
 from samediff.passes.plan import Request
 from samediff.runtime.backends import BACKENDS
@@ -117,3 +118,13 @@ def _check_update(target: SDVariable, value: SDVariable) -> None:
         raise GraphError(f"only a variable can be updated, but {target.label} is of type {role}")
     if is_complex(value.dtype) and not is_complex(target.dtype):
         raise DTypeError(f"{target.label} is {target.dtype}, but its update is {value.dtype}")
+
+
+def _run_eagerly(record: Callable[[], Sequence[SDVariable]]) -> tuple[Array, ...]:
+    graph = Graph()
+    with graph.entered():
+        outputs = record()
+    return Session(graph, "numpy").run(None, tuple(outputs), None, training=False)[1]
+
+
+execution["eagerly"] = _run_eagerly
