@@ -26,6 +26,7 @@ from samediff.ops import control_flow, tensor_array
 from samediff.runtime.feeds import fed_placeholder
 from samediff.runtime.function import Function
 from samediff.runtime.session import Session
+from samediff.training.state import TrainingState
 
 if TYPE_CHECKING:
     import networkx
@@ -68,6 +69,7 @@ class SameDiff:
         if not 0 <= as_int(seed, "seed") < 2**64:
             raise ArgumentError(f"seed must be from 0 to 2**64 - 1, not {seed}")
         self.graph = Graph(seed)
+        self.training_state = TrainingState(self.graph)
         self._session = Session(self.graph, backend)
         self._base_ops = Namespace(ops.base, self.graph)
         self._rng = np.random.default_rng(seed)

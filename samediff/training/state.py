@@ -1,0 +1,141 @@
+"""All that a graph holds for training, and its form in a file."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from samediff.errors import GraphError, SameDiffError
+from samediff.graph.dtypes import Array, DataType, as_dtype
+from samediff.graph.graph import Graph
+from samediff.graph.types import TensorType
+from samediff.graph.variable import SDVariable, VariableType
+from samediff.training.config import TrainingConfig
+from samediff.training.regularization import Regularization
+from samediff.training.settings import as_tuple, counted, from_json, require_kind, to_json
+
+Arrays = dict[str, Array]
+
+_COUNTERS = ("iteration", "epoch", "updater_steps")
+
+
+@dataclass(slots=True)
+class EpochProgress:
+    """How far an epoch has come, on data that `layout` describes."""
+
+    layout: str
+    batches: int = 0
+    examples: int = 0
+    # The sum of each batch's loss times its number of examples.
+    weighted_loss: float = 0.0
+
+
+def unlisted_variable(graph: Graph, array: Array) -> SDVariable:
+    """A variable stored in `array` itself, which the user's graph does not list."""
+    return SDVariable(
+        graph, TensorType(as_dtype(array.dtype), array.shape), VariableType.VARIABLE, value=array
+    )
+
+
+class TrainingState:
+    """The configuration, the counters and the updater's state, from which `fit` goes on.
+
+    `iteration` and `epoch` count those that are complete.
+    """
+
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self.config: TrainingConfig | None = None
+        self.reset()
+
+    def reset(self) -> None:
+        """Keep the configuration and the weights, but start counters and updater afresh."""
+        self.iteration = self.epoch = 0
+        # Set while an epoch is unfinished.
+        self.progress: EpochProgress | None = None
+        self._reset_updater()
+
+    def _reset_updater(self) -> None:
+        self.updater_steps = 0
+        self.slots: dict[tuple[str, SDVariable], Array] = {}
+        # For gradient sharing: this rank's encoder, and on rank 0 the `own_arrays` of the others.
+        self.encoder: Array | None = None
+        self.peers: list[Arrays] = []
+        # Compiled steps, which hold on to the memory of `slots`.
+        self.compiled: dict[Any, Any] = {}
+
+    def configure(self, config: TrainingConfig) -> None:
+        """Use `config` from now on. The updater's state stays if its class does."""
+        require_kind(config, TrainingConfig, "the configuration", "TrainingConfig(Adam())")
+        if self.config is not None and type(config.updater) is not type(self.config.updater):
+            self._reset_updater()
+        self.config = config
+
+    def slot(self, name: str, weight: SDVariable, dtype: DataType, initial: float) -> Array:
+        """The array that is kept under `name` for a weight."""
+        kept = self.slots.get((name, weight))
+        if kept is None:
+            kept = np.full(tuple(map(int, weight.sizes)), initial, dtype)
+        kept = self.slots[name, weight] = kept.astype(dtype, copy=False)
+        return kept
+
+    def regularized(self, regularization: Regularization) -> list[SDVariable]:
+        """The variables that it names; by default all."""
+        names = regularization.variables
+        return self.graph.trainable() if names is None else [*map(self.graph.find, as_tuple(names))]
+
+    # Files.
+
+    def own_arrays(self) -> Arrays:
+        """Read-only views of the arrays that this process keeps."""
+        arrays = {f"slots/{name}/{w.name}": kept for (name, w), kept in self.slots.items()}
+        if self.encoder is not None:
+            arrays["encoder"] = self.encoder
+        return {key: np.broadcast_to(array, array.shape) for key, array in arrays.items()}
+
+    def to_record(self) -> tuple[dict[str, Any], Arrays]:
+        """The state as a dict for JSON and arrays by name. The arrays are views, not copies."""
+        record = {
+            "config": to_json(self.config),
+            **{name: getattr(self, name) for name in _COUNTERS},
+            "progress": self.progress and asdict(self.progress),
+            "peers": len(self.peers),
+        }
+        arrays = self.own_arrays()
+        for rank, theirs in enumerate(self.peers, 1):
+            arrays.update({f"rank{rank}/{key}": array for key, array in theirs.items()})
+        return record, arrays
+
+    def restore(self, record: Mapping[str, Any], arrays: Mapping[str, Array]) -> None:
+        """Take on what `to_record` gave. Writable arrays are kept, not copied."""
+        fresh = TrainingState(self.graph)
+        try:
+            fresh._read(record, arrays)
+        except SameDiffError:
+            raise
+        except (AttributeError, IndexError, KeyError, TypeError, ValueError) as error:
+            raise GraphError(f"the training state is damaged: {error!r}") from None
+        vars(self).update(vars(fresh))
+
+    def _read(self, record: Mapping[str, Any], arrays: Mapping[str, Array]) -> None:
+        if record["config"] is not None:
+            self.configure(from_json(record["config"]))
+        for name in _COUNTERS:
+            setattr(self, name, counted(record[name], name, least=0))
+        self.progress = record["progress"] and EpochProgress(**record["progress"])
+        self.peers = [{} for _ in range(min(record["peers"], len(arrays)))]
+        for key, array in arrays.items():
+            kind, _, rest = key.partition("/")
+            if kind.startswith("rank"):
+                self.peers[int(kind.removeprefix("rank")) - 1][rest] = array
+            elif kind == "encoder":
+                self.encoder = np.array(array, np.float64).reshape(2)
+            else:
+                name, _, weight_name = rest.partition("/")
+                weight = self.graph.find(weight_name)
+                if array.shape != weight.sizes:
+                    raise ValueError(f"{key} has the shape {array.shape}, not {weight.shape}")
+                self.slots[name, weight] = np.require(array, as_dtype(array.dtype), ["C", "A", "W"])
