@@ -83,6 +83,18 @@ class GradientError(SameDiffError, ValueError, TypeError):
     """A gradient that does not exist, or that fails its check."""
 
 
+class FileFormatError(SameDiffError, ValueError):
+    """A file that is damaged, or is not of the format that was asked for."""
+
+
+class NewerFileError(FileFormatError):
+    """A file in a version of the format that came after this release."""
+
+
+class UnknownOpError(FileFormatError):
+    """A file that uses an op which is not registered."""
+
+
 class UnsupportedError(SameDiffError, TypeError, NotImplementedError):
     """A NumPy function, a keyword or a Python protocol that variables do not support."""
 

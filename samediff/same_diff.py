@@ -14,6 +14,7 @@ from samediff.autodiff import gradients, transforms
 from samediff.autodiff.loss import loss_variables
 from samediff.diagnostics import gradient_check, networks, summary
 from samediff.errors import ArgumentError, ShapeError
+from samediff.front.files import Files
 from samediff.graph.dtypes import FLOAT32, Array, DataType, as_dtype, is_inexact
 from samediff.graph.function import DifferentialFunction
 from samediff.graph.graph import Graph
@@ -34,7 +35,7 @@ if TYPE_CHECKING:
 References = Reference | Sequence[Reference]
 
 
-class SameDiff:
+class SameDiff(Files):
     """A graph of arrays and ops, whose dtypes and shapes are known before any data exists.
 
     `backend` is "native" (compiled to machine code) or "numpy". `seed` fixes initial values and
@@ -70,6 +71,7 @@ class SameDiff:
             raise ArgumentError(f"seed must be from 0 to 2**64 - 1, not {seed}")
         self.graph = Graph(seed)
         self.training_state = TrainingState(self.graph)
+        self.graph.front = self
         self._session = Session(self.graph, backend)
         self._base_ops = Namespace(ops.base, self.graph)
         self._rng = np.random.default_rng(seed)

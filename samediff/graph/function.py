@@ -83,6 +83,8 @@ class DifferentialFunction(_Properties):
     op_name: ClassVar[str] = ""
     op_type: ClassVar[OpType] = OpType.CUSTOM
     registry: ClassVar[dict[str, type[DifferentialFunction]]] = {}
+    # The library's own ops, which a user's op of the same name hides in `registry`.
+    built_in: ClassVar[dict[str, type[DifferentialFunction]]] = {}
 
     if TYPE_CHECKING:
 
@@ -100,6 +102,8 @@ class DifferentialFunction(_Properties):
     def __init_subclass__(cls) -> None:
         if "op_name" in vars(cls):
             cls.registry[cls.op_name] = cls
+            if cls.__module__.startswith("samediff."):
+                cls.built_in.setdefault(cls.op_name, cls)
         elif not cls.__module__.startswith("samediff."):
             cls.op_name = cls.__name__
             cls.registry[cls.op_name] = cls

@@ -34,6 +34,8 @@ class Graph(Recorder):
 
     # Set by whoever runs this graph.
     evaluate: Callable[[SDVariable, Feeds | None, bool], Array]
+    # The SameDiff that holds this graph. A variable is pickled as a name in it.
+    front: Any
 
     def __init__(self, seed: int = 0) -> None:
         super().__init__()
@@ -84,7 +86,7 @@ class Graph(Recorder):
         self, name: str | None, type: TensorType, role: VariableType, value: Array | None = None
     ) -> SDVariable:
         leaf = SDVariable(self, type, role, value=value)
-        _check_trainable(role, type.dtype, name)
+        check_trainable(role, type.dtype, name)
         self._list(leaf, self.names.claim(name, "sd_var"))
         return leaf
 
@@ -129,17 +131,9 @@ class Graph(Recorder):
         self.version += 1
 
     def store(self, variable: SDVariable, value: ArrayLike) -> None:
-        if variable.value is None:
-            role = variable.variable_type.value
-            raise GraphError(f"{variable.label} stores no array: it is of type {role}")
-        array = convert(value, variable.dtype, f"the array for {variable.label}")
-        if array.shape != variable.sizes:
-            raise ShapeError(
-                f"{variable.label} has shape {format_shape(variable.sizes)},"
-                f" but the array has shape {format_shape(array.shape)}"
-            )
+        array = fitted_array(variable, value)
         if variable.variable_type is VariableType.VARIABLE:
-            variable.value[...] = array  # Compiled functions hold on to this memory.
+            stored_array(variable)[...] = array  # Compiled functions hold on to this memory.
             return
         previous, variable.value = variable.value, array.copy()
         try:
@@ -160,7 +154,7 @@ class Graph(Recorder):
                     f"{leaf.label} is computed, so its dtype follows from its arguments",
                     "Convert the placeholders, variables and constants that it depends on.",
                 )
-            _check_trainable(leaf.variable_type, dtype, leaf.name)
+            check_trainable(leaf.variable_type, dtype, leaf.name)
         types = self.types_with(dtypes)
         for leaf, dtype in dtypes.items():
             leaf.value = None if leaf.value is None else leaf.value.astype(dtype)
@@ -195,7 +189,25 @@ class Graph(Recorder):
         self.version += 1
 
 
-def _check_trainable(role: VariableType, dtype: DataType, name: str | None) -> None:
+def stored_array(variable: SDVariable) -> Array:
+    if variable.value is None:
+        role = variable.variable_type.value
+        raise GraphError(f"{variable.label} stores no array: it is of type {role}")
+    return variable.value
+
+
+def fitted_array(variable: SDVariable, value: ArrayLike) -> Array:
+    """`value` as an array that `variable` can store."""
+    array = convert(value, stored_array(variable).dtype, f"the array for {variable.label}")
+    if array.shape != variable.sizes:
+        raise ShapeError(
+            f"{variable.label} has shape {format_shape(variable.sizes)},"
+            f" but the array has shape {format_shape(array.shape)}"
+        )
+    return array
+
+
+def check_trainable(role: VariableType, dtype: DataType, name: str | None) -> None:
     if role is VariableType.VARIABLE and not is_inexact(dtype):
         raise DTypeError(
             f"variable {name!r} would be {dtype}, but only floats and complex numbers are trained",

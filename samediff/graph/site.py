@@ -11,9 +11,13 @@ from typing import NamedTuple
 class Site(NamedTuple):
     filename: str
     line: int
+    # The text of the line, if it came with a saved graph.
+    saved_code: str | None = None
 
     @property
     def code(self) -> str:
+        if self.saved_code is not None:
+            return self.saved_code
         return linecache.getline(self.filename, self.line).strip()
 
     def __str__(self) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Iterator, Sequence
 from enum import Enum
 from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
@@ -147,6 +148,12 @@ class SDVariable(ArrayMethods):
             f"{self.label} cannot be assigned to, because variables are values",
             "Write x = x.at[index].set(value) or x = x.at[index].add(value).",
         )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickled or deep-copied along with its SameDiff, it is a variable of the copy."""
+        if self.graph.variables.get(self.name) is not self:
+            raise UnsupportedError(f"{self.label} cannot be copied: its graph does not list it")
+        return operator.getitem, (self.graph.front, self.name)
 
     def __repr__(self) -> str:
         return f"SDVariable({self.name!r}, {self.type})"

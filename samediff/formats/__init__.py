@@ -1,0 +1,1 @@
+"""Graphs and weights in files."""

@@ -1,0 +1,216 @@
+"""The container: an uncompressed zip of one JSON document and .npy arrays."""
+
+from __future__ import annotations
+
+import json
+import math
+import os
+import struct
+import zlib
+from collections.abc import Iterator, Mapping
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from io import BufferedReader, BytesIO
+from typing import Any
+from zipfile import ZIP_STORED, ZipFile, ZipInfo
+
+import numpy as np
+from numpy.lib import format as npy
+
+from samediff.errors import FileFormatError, NewerFileError, UnsupportedError
+from samediff.formats.atomic import PathLike, replacing
+from samediff.graph.dtypes import BFLOAT16, Array, as_dtype
+
+Document = dict[str, Any]
+
+VERSION = 1
+DOCUMENT = "samediff.json"
+MOST_DOCUMENT_BYTES = 256 << 20
+MOST_NESTING = 100
+
+# What precedes each member: a signature, and in the end the lengths of its name and extra field.
+_MEMBER_HEADER = struct.Struct("<4s22xHH")
+_SIGNATURE = b"PK\x03\x04"
+# Small enough to be still in cache when its checksum is taken.
+_CHUNK_BYTES = 1 << 20
+_BYTES_BETWEEN_SYNCS = 32 << 20
+
+
+def write_archive(path: PathLike, document: Document, arrays: Mapping[str, Array]) -> None:
+    """Write the file in one atomic step. `arrays` are keyed by the names of their members."""
+    document = {"format": "samediff", "version": VERSION, **document}
+    text = json.dumps(document, allow_nan=False, separators=(",", ":")).encode()
+    if excess := _too_long(len(text)) or _too_deep(document):
+        raise UnsupportedError(f"the graph cannot be saved: {excess}")
+    with (
+        replacing(path) as draft,
+        draft.open("wb") as file,
+        ThreadPoolExecutor(1) as helper,
+        ZipFile(file, "w") as archive,
+    ):
+        syncing = _EarlySync(file.fileno(), helper)
+        archive.writestr(ZipInfo(DOCUMENT), text)
+        for name, array in arrays.items():
+            with archive.open(ZipInfo(name), "w", force_zip64=array.nbytes > 1 << 30) as member:
+                header = {"descr": array.dtype.str, "fortran_order": False, "shape": array.shape}
+                npy.write_array_header_1_0(member, header)
+                for chunk in _chunks(array):
+                    syncing.wrote(member.write(chunk))
+        syncing.finish()
+
+
+class _EarlySync:
+    """Keeps the disk busy while the rest of a large file is checksummed and written."""
+
+    def __init__(self, descriptor: int, helper: Executor) -> None:
+        self._descriptor, self._helper = descriptor, helper
+        self._running: Future[None] | None = None
+        self._unsynced = 0
+
+    def wrote(self, count: int) -> None:
+        self._unsynced += count
+        if self._unsynced >= _BYTES_BETWEEN_SYNCS and (not self._running or self._running.done()):
+            self.finish()
+            self._running, self._unsynced = self._helper.submit(os.fsync, self._descriptor), 0
+
+    def finish(self) -> None:
+        """A failed write is reported to one sync only, so none may go unheard."""
+        if self._running:
+            self._running.result()
+
+
+def read_archive(path: PathLike) -> tuple[Document, dict[str, Array]]:
+    """The document and the arrays. It allocates no more for arrays than the file's size."""
+    with open(path, "rb") as file, reading(path):
+        members = _members(file)
+        document = _read_document(file, members.pop(DOCUMENT))
+        with ThreadPoolExecutor(1) as helper:
+            return document, {
+                name: _read_array(file, member, helper)
+                for name, member in members.items()
+                if name.endswith(".npy")
+            }
+
+
+@contextmanager
+def reading(path: PathLike) -> Iterator[None]:
+    """Make whatever goes wrong with a file's content an error that names the file."""
+    try:
+        yield
+    except FileFormatError as error:
+        error.reason = f"cannot load {os.fspath(path)!r}: {error.reason}"
+        raise
+    except MemoryError:
+        raise
+    except Exception as error:
+        detail = f"{error} is missing" if type(error) is KeyError else error
+        raise FileFormatError(
+            f"cannot load {os.fspath(path)!r}: it is damaged: {detail!s:.500}"
+        ) from error
+
+
+def _members(file: BufferedReader) -> dict[str, ZipInfo]:
+    start = file.read(_MEMBER_HEADER.size + len(DOCUMENT))
+    try:
+        members = {member.filename: member for member in ZipFile(file).infolist()}
+    except Exception:
+        members = {}
+    if DOCUMENT not in members:
+        if start.endswith(DOCUMENT.encode()):
+            raise ValueError("its table of contents is lost, perhaps because it was cut short")
+        raise FileFormatError(
+            "it is not a samediff file" if start else "it is empty",
+            "SameDiff.load opens what sd.save wrote. For safetensors, use sd.load_weights.",
+        )
+    for member in members.values():
+        if member.compress_type != ZIP_STORED:
+            raise ValueError(f"{member.filename} is compressed")
+    if sum(member.file_size for member in members.values()) > os.fstat(file.fileno()).st_size:
+        raise ValueError("its parts claim more bytes than it has")
+    return members
+
+
+def _seek(file: BufferedReader, member: ZipInfo) -> None:
+    file.seek(member.header_offset)
+    signature, *lengths = _MEMBER_HEADER.unpack(file.read(_MEMBER_HEADER.size))
+    if signature != _SIGNATURE:
+        raise ValueError(f"{member.filename} is not where it should be")
+    file.seek(sum(lengths), os.SEEK_CUR)
+
+
+def _verify(member: ZipInfo, checksum: int) -> None:
+    if checksum != member.CRC:
+        raise ValueError(f"{member.filename} fails its checksum")
+
+
+def _read_document(file: BufferedReader, member: ZipInfo) -> Document:
+    if excess := _too_long(member.file_size):
+        raise FileFormatError(excess)
+    _seek(file, member)
+    text = file.read(member.file_size)
+    _verify(member, zlib.crc32(text))
+    document: Document = json.loads(text)
+    version = document["version"]
+    if document["format"] != "samediff" or type(version) is not int or version < 1:
+        raise ValueError("it does not state its format and version")
+    if version > VERSION:
+        raise NewerFileError(
+            f"it has format version {version}, but this release reads only up to {VERSION}",
+            "Upgrade samediff.",
+        )
+    if excess := _too_deep(document):
+        raise FileFormatError(excess)
+    return document
+
+
+def _read_array(file: BufferedReader, member: ZipInfo, helper: Executor) -> Array:
+    """Read straight into the array, while `helper` takes the checksum one step behind."""
+    _seek(file, member)
+    start = file.read(npy.MAGIC_LEN + 2)
+    start += file.read(int.from_bytes(start[-2:], "little"))
+    array = _allocate(BytesIO(start), member.file_size - len(start), member.filename)
+    checksum = zlib.crc32(start)
+
+    def extend_checksum(chunk: memoryview) -> None:
+        nonlocal checksum
+        checksum = zlib.crc32(chunk, checksum)
+
+    steps = []
+    for chunk in _chunks(array):
+        if file.readinto(chunk) != len(chunk):
+            raise ValueError(f"{member.filename} is cut short")
+        steps.append(helper.submit(extend_checksum, chunk))
+    for step in steps:
+        step.result()
+    _verify(member, checksum)
+    return array
+
+
+def _allocate(header: BytesIO, size: int, name: str) -> Array:
+    if npy.read_magic(header) != (1, 0):
+        raise ValueError(f"{name} is not in version 1.0 of the .npy format")
+    shape, fortran_order, dtype = npy.read_array_header_1_0(header)
+    # The .npy format knows bfloat16 only as two raw bytes.
+    dtype = BFLOAT16 if dtype == np.dtype("V2") else dtype
+    if fortran_order or not dtype.isnative or math.prod(shape) * as_dtype(dtype).itemsize != size:
+        raise ValueError(f"{name} does not hold the little-endian, C-ordered array that it claims")
+    return np.empty(shape, as_dtype(dtype))
+
+
+def _chunks(array: Array) -> Iterator[memoryview]:
+    data = array.reshape(-1).view(np.uint8).data
+    return (data[start : start + _CHUNK_BYTES] for start in range(0, len(data), _CHUNK_BYTES))
+
+
+def _too_long(size: int) -> str | None:
+    if size > MOST_DOCUMENT_BYTES:
+        return f"its description takes more than {MOST_DOCUMENT_BYTES:,} bytes"
+    return None
+
+
+def _too_deep(document: Document) -> str | None:
+    level: list[Any] = [document]
+    for _ in range(MOST_NESTING):
+        inside = (x for tree in level for x in (tree.values() if type(tree) is dict else tree))
+        level = [x for x in inside if type(x) in (dict, list)]
+    return f"its description is nested more than {MOST_NESTING} deep" if level else None

@@ -1,0 +1,64 @@
+"""Saving, loading, pickling and copying."""
+
+from __future__ import annotations
+
+import copy
+from typing import Any, Self
+
+import numpy as np
+
+from samediff.formats import snapshot, weights
+from samediff.formats.atomic import PathLike
+from samediff.graph.graph import Graph
+from samediff.graph.variable import Reference
+
+
+class Files:
+    graph: Graph
+    _rng: np.random.Generator
+
+    def __init__(self, backend: str) -> None:
+        raise NotImplementedError
+
+    @property
+    def backend(self) -> str:
+        raise NotImplementedError
+
+    def save(self, path: PathLike) -> None:
+        """Write the graph, its arrays and its random and training state to one file, atomically."""
+        snapshot.save(self._model(), path)
+
+    @classmethod
+    def load(cls, path: PathLike, backend: str = "native") -> Self:
+        """What `save` wrote. It runs no code from the file, so import any custom ops first."""
+        sd = cls(backend)
+        snapshot.load(path, sd._model())
+        return sd
+
+    def save_weights(self, path: PathLike, *wanted: Reference) -> None:
+        """Write `wanted` as safetensors; by default all variables and all named constants."""
+        weights.save_weights(self.graph, path, [self.graph.find(x) for x in wanted])
+
+    def load_weights(self, path: PathLike, *, strict: bool = True) -> list[str]:
+        """Set variables and constants from the safetensors of the same names, and list them.
+
+        With `strict`, each array must have a place and each variable an array. An error changes
+        nothing.
+        """
+        return weights.load_weights(self.graph, path, strict)
+
+    def dup(self) -> Self:
+        """A copy with the same names, values and state, which shares nothing with this graph."""
+        return copy.deepcopy(self)
+
+    __copy__ = dup
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        state = snapshot.take_snapshot(self._model(), for_file=False)
+        return type(self), (self.backend,), state
+
+    def __setstate__(self, state: snapshot.Snapshot) -> None:
+        snapshot.restore(state, self._model())
+
+    def _model(self) -> snapshot.Model:
+        return snapshot.Model(self.graph, self._rng)
