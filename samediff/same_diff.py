@@ -70,8 +70,8 @@ class SameDiff(Files):
         if not 0 <= as_int(seed, "seed") < 2**64:
             raise ArgumentError(f"seed must be from 0 to 2**64 - 1, not {seed}")
         self.graph = Graph(seed)
-        self.training_state = TrainingState(self.graph)
         self.graph.front = self
+        self.training_state = TrainingState(self.graph)
         self._session = Session(self.graph, backend)
         self._base_ops = Namespace(ops.base, self.graph)
         self._rng = np.random.default_rng(seed)

@@ -12,6 +12,7 @@ from samediff.formats.graph_reader import read_graph
 from samediff.formats.graph_writer import write_graph
 from samediff.formats.values import Attachments, expect
 from samediff.graph.graph import Graph
+from samediff.training.state import TrainingState
 
 
 class Model(NamedTuple):
@@ -19,6 +20,8 @@ class Model(NamedTuple):
 
     graph: Graph
     initializer: np.random.Generator
+    # None to leave it out.
+    training: TrainingState | None
 
 
 class Snapshot(NamedTuple):
@@ -31,6 +34,10 @@ class Snapshot(NamedTuple):
 def take_snapshot(model: Model, *, for_file: bool) -> Snapshot:
     attachments = Attachments({}, None if for_file else [])
     document = write_graph(model.graph, attachments) | {"random": _random_state(model)}
+    if model.training is not None:
+        state, arrays = model.training.to_record()
+        members = {key: attachments.add_array(array) for key, array in arrays.items()}
+        document["training"] = {"state": state, "arrays": members}
     return Snapshot(document, attachments)
 
 
@@ -39,6 +46,9 @@ def restore(snapshot: Snapshot, model: Model) -> None:
     document, attachments = snapshot
     read_graph(document, attachments, model.graph)
     _restore_random_state(document["random"], model)
+    if model.training is not None and (training := document.get("training")) is not None:
+        arrays = {key: attachments.take_array(member) for key, member in training["arrays"].items()}
+        model.training.restore(training["state"], arrays)
 
 
 def save(model: Model, path: PathLike) -> None:

@@ -11,10 +11,12 @@ from samediff.formats import snapshot, weights
 from samediff.formats.atomic import PathLike
 from samediff.graph.graph import Graph
 from samediff.graph.variable import Reference
+from samediff.training.state import TrainingState
 
 
 class Files:
     graph: Graph
+    training_state: TrainingState
     _rng: np.random.Generator
 
     def __init__(self, backend: str) -> None:
@@ -24,9 +26,13 @@ class Files:
     def backend(self) -> str:
         raise NotImplementedError
 
-    def save(self, path: PathLike) -> None:
-        """Write the graph, its arrays and its random and training state to one file, atomically."""
-        snapshot.save(self._model(), path)
+    def save(self, path: PathLike, *, training_state: bool = True) -> None:
+        """Write the graph, its arrays and its random state to one file, atomically.
+
+        `training_state` adds the configuration, counters and updater state that `fit` goes on from.
+        """
+        model = self._model()
+        snapshot.save(model if training_state else model._replace(training=None), path)
 
     @classmethod
     def load(cls, path: PathLike, backend: str = "native") -> Self:
@@ -61,4 +67,4 @@ class Files:
         snapshot.restore(state, self._model())
 
     def _model(self) -> snapshot.Model:
-        return snapshot.Model(self.graph, self._rng)
+        return snapshot.Model(self.graph, self._rng, self.training_state)
