@@ -1,13 +1,17 @@
 PYTHON ?= python3
+FUZZ_GRAPHS ?= 50000
 BIN := .venv/bin
 
-.PHONY: demo test lint clean
+.PHONY: demo test fuzz lint clean
 
 demo: .venv/examples.installed
 	$(BIN)/python examples/digits.py
 
 test: .venv/dev.installed
 	$(BIN)/python -m pytest -q -n auto
+
+fuzz: .venv/dev.installed
+	$(BIN)/python -m tests.fuzz.run $(FUZZ_GRAPHS)
 
 lint: .venv/dev.installed
 	$(BIN)/ruff check .

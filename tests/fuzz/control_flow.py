@@ -1,0 +1,120 @@
+"""Recipes for loops, branches and TensorArrays, whose bodies are random too."""
+
+import math
+
+from tests.fuzz.recipes import add_lines, recipe
+from tests.fuzz.writer import Unsuitable, broadcasts
+
+_MOST_STEPS = 34
+
+
+def _function(w, parameters, results):
+    """The name and the lines of a random function. `results` gives the text that it returns."""
+    if w.depth > 1:
+        raise Unsuitable
+    name = w.new_name("b")
+    with w.body(parameters) as lines:
+        add_lines(w, w.pick([0, 1, 2, 3, 5]))
+        lines.append(f"return {results()}")
+    head = f"def {name}({', '.join(map(str, parameters))}):"
+    return name, [head, *(f"    {line}" for line in lines)]
+
+
+def _successor(w, x, step=None):
+    """A value with the type of `x`, often one that could be computed in its place."""
+    same = [y for y in w.values if (y.shape, y.dtype) == (x.shape, x.dtype)]
+    y = w.operand("biufc" if x.kind in "fc" else "biu")
+    term = str(y) if broadcasts(y.shape, x.shape) else f"{y}.sum()"
+    term = f"np.sin({term}.real * 0.5)" if x.kind in "fc" else term
+    term += f".astype({x.dtype!r})"
+    options = [f"{x} + {term}", f"{w.pick(same)} * {term}", same[-1], w.pick(same)]
+    if x.ndim:
+        options += [f"{x}[::-1] + {term}", f"sd.roll({x}, 1, {w.axis(x)}) + {term}"]
+    if x.ndim > 1 and x.shape == x.shape[::-1]:
+        options += [f"{x}.T", f"{x}.T + {term}"]
+    if x.ndim and x.kind == "f" and x.shape[-1] < 300:
+        options += [f"np.tanh({x} @ {w.with_shape(x.shape[-1:] * 2, x.dtype)} / 8 + {term})"] * 2
+    if x.ndim and x.shape[0] and step:
+        here, there = f"{step} % {x.shape[0]}", f"({step} + 1) % {x.shape[0]}"
+        row = f"({w.pick(same)} + {term})[{there}]"
+        options += [f"{x}.at[{here}].set({row})", f"{x}.at[{here}].add({x}[{there}])"] * 2
+    return w.assign(str(w.pick(options)))
+
+
+def _state(w):
+    initial = [w.operand() for _ in range(w.pick([1, 1, 2, 3]))]
+    return initial, [w.stand_in(x.shape, x.dtype) for x in initial]
+
+
+def _listed(values):
+    return "".join(f"{x}, " for x in values)
+
+
+def _steps(w, state):
+    few = sum(math.prod(x.shape) for x in state) > 20_000 or w.depth
+    return w.pick([0, 1, 2, 3, 3, 4] + [7, 9, 17] * (not few))
+
+
+@recipe(3)
+def scan(w):
+    xs = w.operand(ranks=range(1, 5))
+    initial, state = _state(w)
+    if xs.shape[0] > _MOST_STEPS or w.depth:
+        xs = w.with_shape((_steps(w, initial), *initial[0].shape[-1:]))
+    row, step = w.stand_in(xs.shape[1:], xs.dtype), w.stand_in((), "int64")
+    name, lines = _function(
+        w,
+        [step, *state, row],
+        lambda: f"({_listed(_successor(w, x, step) for x in state)}), {w.operand()}",
+    )
+    call = f"sd.scan(lambda c, x: {name}(x[0], *c, x[1]), ({_listed(initial)}),"
+    call += f" (sd.range({xs}.sizes[0], dtype='int64'), {xs}),"
+    call += f" reverse={w.chance(0.3)}, checkpoint={w.chance(0.1)})"
+    w.assign(f"(lambda c, y: (*c, y))(*{call})", len(state) + 1, lines)
+
+
+@recipe(2)
+def while_loop(w):
+    (initial, state), step = _state(w), w.stand_in((), "int64")
+    steps = _steps(w, initial)
+    limit = w.pick([steps, w.leaf((), "int64", range(steps, steps + 1))])
+    name, lines = _function(
+        w, [step, *state], lambda: f"{step} + 1, {_listed(_successor(w, x, step) for x in state)}"
+    )
+    start = f"(np.int64(0), {_listed(initial)})"
+    call = f"sd.while_loop({start}, lambda i, *_: i < {limit}, {name}, checkpoint={w.chance(0.1)})"
+    w.assign(call, len(state) + 1, lines)
+
+
+@recipe(2)
+def branch(w):
+    likes = [w.operand() for _ in range(2)]
+    condition = w.pick([w.with_shape((), "bool"), f"{w.operand()}.real.sum() > 0.1"])
+    (a, if_true), (b, if_false) = (
+        _function(w, [], lambda: _listed(_successor(w, x) for x in likes)) for _ in range(2)
+    )
+    w.assign(f"sd.if_cond({condition}, {a}, {b})", len(likes), if_true + if_false)
+
+
+@recipe(1)
+def tensor_array(w):
+    x = w.operand(ranks=range(1, 4))
+    if not 0 < x.shape[0] <= _MOST_STEPS:
+        raise Unsuitable
+    slots = f"sd.tensor_array({x.dtype!r}).unstack({x})"
+    slots += f".write({w.random.randint(0, x.shape[0])}, {w.with_shape(x.shape[1:], x.dtype)})"
+    chosen = w.leaf(w.shape(1)[:1], "int64", range(x.shape[0]))
+    uneven = f"sd.tensor_array({x.dtype!r}).write(0, {x}).write(1, {x}[1:]).concat().sum(0)"
+    ends = [f"stack()[:{x.shape[0]}].sum(0)", "concat()", "read(0)", f"gather({chosen}[:20])"]
+    w.assign(w.pick([uneven, *(f"{slots}.{end}" for end in ends)]))
+
+
+@recipe(1)
+def loop_over_tensor_array(w):
+    first, step = w.operand(ranks=range(3)), w.stand_in((), "int64")
+    state = w.stand_in(first.shape, first.dtype)
+    name, lines = _function(w, [step, state], lambda: _successor(w, state, step))
+    start = f"(np.int64(0), sd.tensor_array({first.dtype!r}).write(0, {first}))"
+    body = f"lambda i, a: (i + 1, a.write(i + 1, {name}(i, a.read({w.pick(['i', 'i // 2'])}))))"
+    slots = f"sd.while_loop({start}, lambda i, a: i < {_steps(w, [first])}, {body})[1]"
+    w.assign(f"{slots}.stack(){w.pick(['', '.sum(0)', '[-1]'])}", 1, lines)

@@ -1,0 +1,102 @@
+"""The long run: `python -m tests.fuzz.run [graphs [first]]`. Graph n is the same in every run."""
+
+import multiprocessing
+import os
+import random
+import sys
+import tempfile
+import traceback
+from dataclasses import astuple, replace
+
+from tests.fuzz.checks import check
+from tests.fuzz.generator import random_case
+from tests.fuzz.scripts import names_in, without_dead_code
+
+_BATCH = 250
+_THREADS = (2, 3, 2, 1, 2, 7)
+
+
+def fault(case):
+    try:
+        check(*astuple(case))
+    except Exception as error:
+        return error
+    return None
+
+
+def _simpler(source):
+    """The script with fewer results, or with an operand in the place of a line's result."""
+    lines = source.splitlines()
+    for i, line in reversed(list(enumerate(lines))):
+        target, _, expression = line.partition(" = ")
+        if line.startswith(("output", "update")):
+            changes = ["", *(f"output({x})" for x in names_in(_definition(line, lines)))]
+        else:
+            changes = [f"{target} = {x}" for x in names_in(expression) if x != expression]
+        for change in dict.fromkeys(changes):
+            if change != line:
+                yield without_dead_code("\n".join([*lines[:i], change, *lines[i + 1 :]]))
+
+
+def _definition(use, lines):
+    start = f"{names_in(use)[0]} = "
+    return next((line for line in lines if line.startswith(start)), "")
+
+
+def shrunk(case, error):
+    """A shorter case that fails in the same place."""
+    for source in _simpler(case.source):
+        smaller = replace(case, source=source)
+        if len(source) < len(case.source) and _place(found := fault(smaller)) == _place(error):
+            return shrunk(smaller, found)
+    return case, error
+
+
+def _place(error):
+    return error and traceback.extract_tb(error.__traceback__)[-1][:2]
+
+
+def _report(number, case, reason):
+    threads = os.environ["SAMEDIFF_NUM_THREADS"]
+    comment = "".join(f"# {line}\n" for line in reason.splitlines())
+    print(f"# Graph {number}, with SAMEDIFF_NUM_THREADS={threads}\n{comment}{case!r}\n", flush=True)
+
+
+def _run_batch(current, stop, finds):
+    while current.value < stop:
+        case = random_case(random.Random(current.value))
+        if error := fault(case):
+            finds.value += 1
+            case, error = shrunk(case, error)
+            _report(current.value, case, "".join(traceback.format_exception(error, limit=-2)))
+        current.value += 1
+
+
+def main(graphs=50_000, first=0):
+    """Each batch has a process of its own, so that a crash is a find like any other."""
+    context = multiprocessing.get_context("spawn")
+    current, finds = context.Value("q", first), context.Value("q", 0)
+    while current.value < first + graphs:
+        batch = current.value // _BATCH
+        stop = min((batch + 1) * _BATCH, first + graphs)
+        with tempfile.TemporaryDirectory() as cache:
+            os.environ.update(
+                SAMEDIFF_CACHE_DIR=cache,
+                SAMEDIFF_NUM_THREADS=str(_THREADS[batch % len(_THREADS)]),
+                OPENBLAS_NUM_THREADS="1",
+                MALLOC_PERTURB_="165",  # With glibc, fresh memory is then never zero by luck.
+            )
+            worker = context.Process(target=_run_batch, args=(current, stop, finds), daemon=True)
+            worker.start()
+            worker.join()
+        if worker.exitcode:
+            case = random_case(random.Random(current.value))
+            _report(current.value, case, f"The process ended with status {worker.exitcode}.")
+            finds.value += 1
+            current.value += 1
+        print(f"# {current.value - first} graphs, {finds.value} finds", flush=True)
+    return finds.value > 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(*map(int, sys.argv[1:])))
