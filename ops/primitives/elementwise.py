@@ -222,6 +222,11 @@ def binary(
 ) -> Binary:
     """A function of two arrays. By default NumPy's ufunc of the same name computes it."""
     op = elementwise(op_name, function or getattr(np, op_name), grad, types, OpType.PAIRWISE)()
+    return binary_recorder(op, doc)
+
+
+def binary_recorder(op: Elementwise, doc: str) -> Binary:
+    """The function that records `op` on two arrays."""
 
     def record(x: Operand, y: Operand, *, name: str | None = None) -> SDVariable:
         return op.apply(x, y, name=name)[0]
