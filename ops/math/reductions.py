@@ -11,8 +11,9 @@ from samediff.graph.variable import Axes, SDVariable
 from samediff.ops.base import reductions
 from samediff.ops.base.norms import clip_by_norm, norm1, norm2, normmax, squared_norm
 from samediff.ops.base.reductions import mean, prod, reduction, sum, without_axes
-from samediff.ops.primitives.arithmetic import stop_gradient, where
-from samediff.ops.primitives.elementary import exp, log
+from samediff.ops.primitives.arithmetic import chain, chain_over, stop_gradient, where
+from samediff.ops.primitives.elementary import exp, log1p
+from samediff.ops.primitives.movement import reshaped
 from samediff.ops.sizes import size_value
 
 __all__ = [
@@ -22,10 +23,15 @@ __all__ = [
 ]  # fmt: skip
 
 
-def finite_peak(x: SDVariable, axis: Axes) -> SDVariable:
-    """A shift that keeps exp(x - shift) from overflowing. It cancels, so it needs no gradient."""
+def _below_peak(x: SDVariable, axis: Axes) -> tuple[SDVariable, SDVariable, SDVariable]:
+    """The maximum, exp(x - maximum), and the sum of those less 1. Equal infinities tie."""
     peak = stop_gradient(x).max(axis, keepdims=True, initial=-math.inf)
-    return where(abs(peak) < math.inf, peak, 0)
+    attains = x == peak
+    weights = exp(where(attains & (abs(peak) == math.inf), 0, x - peak))
+    # The 1s are counted apart, so that what is far below the peak is not rounded away.
+    ones = attains.astype(x.dtype)
+    excess = (weights - ones).sum(axis, keepdims=True) + (ones.sum(axis, keepdims=True) - 1)
+    return peak, weights, excess
 
 
 @reduction
@@ -35,8 +41,14 @@ def log_sum_exp(x: Floating, axis: Axes = None, *, keepdims: bool = False) -> SD
     >>> log_sum_exp(SameDiff().constant([1000.0, -math.inf])).eval().item()
     1000.0
     """
-    peak = finite_peak(x, axis)
-    return without_axes(peak + log(exp(x - peak).sum(axis, keepdims=True)), axis, keepdims)
+    peak, _, excess = _below_peak(x, axis)
+    return without_axes(peak + log1p(excess), axis, keepdims)
+
+
+@log_sum_exp.gradient
+def _(g: SDVariable, y: SDVariable, x: SDVariable, axis: Axes, keepdims: bool) -> SDVariable:
+    _, weights, excess = _below_peak(x, axis)
+    return chain(chain_over(reshaped(g, excess.sizes), 1 + excess), weights)
 
 
 @reduction
