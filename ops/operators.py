@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from samediff.graph.seams import operators
 from samediff.ops import base, dispatch, math, sizes
 from samediff.ops.base import indexing, products, reductions
-from samediff.ops.primitives import arithmetic, elementwise
+from samediff.ops.primitives import arithmetic
 
 operators.update(dispatch.UFUNCS)
 operators.update({name: getattr(base, name) for name in dir(base)})
 operators.update(
     at=indexing.At,
-    cast=elementwise.cast,
-    clip=math.clip_by_value,
+    cast=dispatch.FUNCTIONS[np.astype],
+    clip=dispatch.FUNCTIONS[np.clip],
     dot=products.numpy_dot,
     function=dispatch.call_function,
     getitem=indexing.index_into,
@@ -22,6 +24,8 @@ operators.update(
     real=arithmetic.real,
     size_value=sizes.size_value,
     squared_difference=math.squared_difference,
+    std=dispatch.FUNCTIONS[np.std],
     take=indexing.take,
     ufunc=dispatch.call_ufunc,
+    var=dispatch.FUNCTIONS[np.var],
 )

@@ -212,7 +212,6 @@ def _freedom(
     return arithmetic.maximum(_count(x, axis, keepdims, where) - ddof, 0)
 
 
-@implements(np.var)
 @reduction
 def var(
     x: Floating,
@@ -228,7 +227,6 @@ def var(
     return sum(squares, axis, keepdims=keepdims, where=where) / freedom
 
 
-@implements(np.std)
 @reduction
 def std(
     x: Floating,

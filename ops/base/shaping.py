@@ -148,7 +148,6 @@ def broadcast_to(x: SDVariable, shape: ShapeLike) -> SDVariable:
     return broadcast(x, as_shape(shape))
 
 
-@implements(np.concatenate)
 @composite
 def concat(
     arrays: Sequence[SDVariable], axis: int | None = 0, *, dtype: DTypeLike | None = None
@@ -170,7 +169,6 @@ def flatten(arrays: Sequence[SDVariable], order: str = "C") -> SDVariable:
     return concat([ravel(x, order.upper()) for x in arrays])
 
 
-@implements(np.stack)
 @composite
 def stack(
     arrays: Sequence[SDVariable], axis: int = 0, *, dtype: DTypeLike | None = None

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from samediff.errors import ArgumentError
+from samediff.errors import one_of
 from samediff.graph.composite import composite
 from samediff.graph.dtypes import INT64, Array, DataType, widened
 from samediff.graph.function import OutputShapes
@@ -98,8 +98,7 @@ def searchsorted(
     `side` says on which side of equal elements. `sorter` holds indices that sort `a`.
     """
     require_rank(a.sizes, 1, "a")
-    if side not in ("left", "right"):
-        raise ArgumentError(f"side must be 'left' or 'right', not {side!r}")
+    one_of(side, ("left", "right"), "side")
     if sorter is not None:
         require_same_shape(a.sizes, sorter.sizes, "a", "sorter")
         a = gather(a, sorter)

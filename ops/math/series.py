@@ -25,8 +25,12 @@ def polynomial(x: SDVariable, coefficients: Sequence[float]) -> SDVariable:
     return total + coefficients[0]
 
 
+def sinc_series(x: SDVariable) -> SDVariable:
+    """sin(pi x) / (pi x) for |x| <= 1/2."""
+    terms = range(by_precision(x, 7, 11))
+    return polynomial(x * x, [(-(math.pi**2)) ** k / math.factorial(2 * k + 1) for k in terms])
+
+
 def sin_pi_over_pi(x: SDVariable) -> SDVariable:
     """sin(pi x) / pi for |x| <= 1/2."""
-    terms = range(by_precision(x, 7, 11))
-    taylor = [(-(math.pi**2)) ** k / math.factorial(2 * k + 1) for k in terms]
-    return x * polynomial(x * x, taylor)
+    return x * sinc_series(x)

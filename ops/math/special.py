@@ -23,7 +23,7 @@ from samediff.ops.primitives.elementwise import require_real
 
 __all__ = ["digamma", "lgamma", "polygamma"]
 
-_STIRLING_FROM = 8
+STIRLING_FROM = 8
 # B(2), B(4), ...
 _BERNOULLI = (
     1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510, 43867 / 798,
@@ -76,7 +76,7 @@ class _Reduced(NamedTuple):
 def _reduced(z: SDVariable) -> _Reduced:
     t = z - floor(z)
     factor, slope = where(z < 1, z, where(z < 2, 1, t + 1)), ((z < 1) | (z >= 2)).astype(z.dtype)
-    for k in range(2, _STIRLING_FROM - 1):
+    for k in range(2, STIRLING_FROM - 1):
         counts = z >= k + 1
         slope = where(counts, slope * (t + k) + factor, slope)
         factor = where(counts, factor * (t + k), factor)
@@ -113,7 +113,7 @@ def lgamma(x: Floating) -> SDVariable:
     """
     z = _reflected(x)
     t, factor, _ = _reduced(z)
-    is_small = z < _STIRLING_FROM
+    is_small = z < STIRLING_FROM
     logarithm = log(where(is_small, factor, z))
     near = t * (t - 1) * polynomial(t - 0.5, by_precision(x, *_LGAMMA_FITS))
     far = (z - 0.5) * (logarithm - 1) + (stirling_correction(z) + math.log(2 * math.pi) / 2 - 0.5)
@@ -138,7 +138,7 @@ def digamma(x: Floating) -> SDVariable:
     near = near + where(z < 1, -slope, slope) / factor
     w = 1 / z
     far = log(z) - w * (0.5 + w * polynomial(w * w, [b / m for m, b in _bernoulli_numbers(x)]))
-    y = where(z < _STIRLING_FROM, near, far)
+    y = where(z < STIRLING_FROM, near, far)
     return where(x < 0, where(x == floor(x), math.nan, y - _pi_cot_pi(x)), y)
 
 
@@ -170,7 +170,7 @@ def _(g: SDVariable, y: SDVariable, x: SDVariable, n: int) -> SDVariable:
 
 def _hurwitz_zeta(s: int, z: SDVariable) -> SDVariable:
     """The sum of (z + k)**-s over k >= 0: the first terms one by one, then Euler-Maclaurin."""
-    first = _STIRLING_FROM + s
+    first = STIRLING_FROM + s
     w = 1 / (z + first)
     corrections = [b * math.comb(s + m - 2, m - 1) / m for m, b in _bernoulli_numbers(z)]
     total = w ** (s - 1) * (1 / (s - 1) + w * (0.5 + w * polynomial(w * w, corrections)))

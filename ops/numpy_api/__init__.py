@@ -1,5 +1,30 @@
-"""NumPy's functions that no namespace has under a name of its own. Importing registers them."""
+"""NumPy's and SciPy's functions that no namespace has under a name of its own.
 
-from samediff.ops.numpy_api import arrays, ufuncs
+Importing a module registers its functions.
+"""
 
-__all__ = ["arrays", "ufuncs"]
+from samediff.ops.numpy_api import (
+    bessel,
+    calculus,
+    elementwise,
+    gamma,
+    information,
+    inspection,
+    joining,
+    matrices,
+    normal,
+    polynomials,
+    quantiles,
+    rearranging,
+    representation,
+    searching,
+    statistics,
+    ufunc_methods,
+    ufuncs,
+)
+
+__all__ = [
+    "bessel", "calculus", "elementwise", "gamma", "information", "inspection", "joining",
+    "matrices", "normal", "polynomials", "quantiles", "rearranging", "representation", "searching",
+    "statistics", "ufunc_methods", "ufuncs",
+]  # fmt: skip

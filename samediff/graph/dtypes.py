@@ -111,13 +111,25 @@ def promote(*dtypes: WeakOrDataType) -> DataType:
     return half if result == FLOAT16 else as_dtype(result)
 
 
-def resolve_ufunc(ufunc: np.ufunc, dtypes: tuple[WeakOrDataType, ...]) -> tuple[DataType, ...]:
-    """The dtypes that `ufunc` casts its operands to, followed by that of its result."""
+def resolve_ufunc(
+    ufunc: np.ufunc,
+    dtypes: tuple[WeakOrDataType, ...],
+    result: DataType | None = None,
+    casting: Any = "same_kind",
+) -> tuple[DataType, ...]:
+    """The dtypes that `ufunc` casts its operands to, followed by those of its results.
+
+    `result` and `casting` are the `dtype=` and `casting=` of a call.
+    """
     if all(isinstance(dtype, type) for dtype in dtypes):
         dtypes = tuple(map(np.dtype, dtypes))
     operands, half = _without_bfloat16(dtypes)
+    if result is not None and is_half(result):
+        result, half = FLOAT16, result
+    signature = (None,) * ufunc.nin + (result,) * ufunc.nout
     try:
-        resolved = ufunc.resolve_dtypes((*operands, None))
+        unknown = (None,) * ufunc.nout
+        resolved = ufunc.resolve_dtypes((*operands, *unknown), signature=signature, casting=casting)
         return tuple(half if dtype == FLOAT16 else as_dtype(dtype) for dtype in resolved)
     except TypeError:
         names = " and ".join(d.__name__ if isinstance(d, type) else d.name for d in dtypes)

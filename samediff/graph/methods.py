@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, NoReturn, Protocol
 
+import numpy as np
+
+from samediff.errors import UnsupportedError
 from samediff.graph.seams import operators
 
 if TYPE_CHECKING:
@@ -39,6 +42,25 @@ def _variadic(op: str) -> Callable[..., SDVariable]:
     return method
 
 
+def _like_function(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A method that means what NumPy's function of the same name does."""
+
+    def method(self: SDVariable, *args: Any, **kwargs: Any) -> Any:
+        return operators["function"](function, (self, *args), kwargs)
+
+    method.__doc__ = f"`np.{function.__name__}` of this variable."
+    return method
+
+
+def _in_place(name: str, instead: str) -> Callable[..., NoReturn]:
+    def method(self: SDVariable, *args: Any, **kwargs: Any) -> NoReturn:
+        raise UnsupportedError(
+            f"{name} would change {self.label}, but variables are values", f"Write x = {instead}."
+        )
+
+    return method
+
+
 class Updater(Protocol):
     """`x.at[index]`: each method gives a copy of `x` with the indexed elements changed."""
 
@@ -68,6 +90,7 @@ class ArrayMethods:
     __xor__, __rxor__ = _method("bitwise_xor"), _reflected("bitwise_xor")
     __lshift__, __rlshift__ = _method("left_shift"), _reflected("left_shift")
     __rshift__, __rrshift__ = _method("right_shift"), _reflected("right_shift")
+    __divmod__, __rdivmod__ = _method("divmod"), _reflected("divmod")
     __lt__, __le__ = _method("less"), _method("less_equal")
     __gt__, __ge__ = _method("greater"), _method("greater_equal")
     __eq__, __ne__ = _method("equal"), _method("not_equal")  # type: ignore[assignment]
@@ -98,6 +121,18 @@ class ArrayMethods:
     squeeze, swapaxes = _method("squeeze"), _method("swapaxes")
     conj = conjugate = _method("conjugate")
     dot, clip, take = _method("dot"), _method("clip"), _method("take")
+    copy, round = _like_function(np.copy), _like_function(np.round)
+    repeat, choose = _like_function(np.repeat), _like_function(np.choose)
+    diagonal, trace = _like_function(np.diagonal), _like_function(np.trace)
+    argsort, argpartition = _like_function(np.argsort), _like_function(np.argpartition)
+    nonzero, searchsorted = _like_function(np.nonzero), _like_function(np.searchsorted)
+    sort, partition = _in_place("sort", "np.sort(x)"), _in_place("partition", "np.partition(x, k)")
+    fill, put = _in_place("fill", "np.full_like(x, v)"), _in_place("put", "x.at[index].set(v)")
+
+    def compress(self, condition: Any, axis: int | None = None) -> SDVariable:
+        """`np.compress` of this variable."""
+        result: SDVariable = operators["function"](np.compress, (condition, self, axis), {})
+        return result
 
     @property
     def T(self) -> SDVariable:

@@ -85,6 +85,14 @@ class SDVariable(ArrayMethods):
         return product(self.sizes)
 
     @property
+    def itemsize(self) -> int:
+        return self.dtype.itemsize
+
+    @property
+    def nbytes(self) -> Dim:
+        return self.size * self.itemsize
+
+    @property
     def constant_value(self) -> Array | None:
         """The array, if this is a constant."""
         return self.value if self.variable_type is VariableType.CONSTANT else None
@@ -141,7 +149,7 @@ class SDVariable(ArrayMethods):
             " in sd.constant before indexing it with a variable.",
         )
 
-    __float__ = __int__ = __complex__ = __array__
+    __float__ = __int__ = __complex__ = item = tolist = __array__
 
     def __setitem__(self, index: Any, value: Any) -> NoReturn:
         raise UnsupportedError(

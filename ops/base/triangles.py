@@ -1,30 +1,16 @@
-"""NumPy's functions on whole arrays."""
+"""The lower and upper triangles of matrices."""
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
-from samediff.errors import ArgumentError, ShapeError
+from samediff.errors import ShapeError
 from samediff.graph.composite import composite
-from samediff.graph.variable import Operand, SDVariable, constant
-from samediff.ops.base.indexing import nonzero, positions
+from samediff.graph.variable import SDVariable, constant
+from samediff.ops.base.indexing import positions
 from samediff.ops.dispatch import implements
 from samediff.ops.primitives.arithmetic import where
-from samediff.ops.primitives.elementwise import cast
 from samediff.ops.primitives.movement import broadcast
-
-implements(np.astype)(cast)
-implements(np.ndim)(lambda x: x.ndim)
-implements(np.shape)(lambda x: x.sizes)
-
-
-@implements(np.where)
-def _where(condition: Operand, *choices: Operand) -> Any:
-    if len(choices) not in (0, 2):
-        raise ArgumentError("np.where takes both of x and y, or neither")
-    return where(condition, *choices) if choices else nonzero(condition)
 
 
 def _triangle(x: SDVariable, k: int, lower: bool) -> SDVariable:

@@ -1,0 +1,101 @@
+"""SciPy's functions of the normal distribution. Each result has the shape of `x`."""
+
+from __future__ import annotations
+
+import math
+
+from samediff.graph.composite import Floating, composite
+from samediff.graph.variable import SDVariable
+from samediff.ops.dispatch import implements
+from samediff.ops.math.series import by_precision, polynomial
+from samediff.ops.primitives.arithmetic import chain, where
+from samediff.ops.primitives.elementary import erf, erfc, exp, log, log1p
+from samediff.ops.primitives.elementwise import (
+    Unary,
+    real_floating,
+    require_real,
+    scipy_special,
+    unary,
+)
+
+_ROOT_HALF = math.sqrt(0.5)
+
+# Chebyshev fits of (a + 4) erfcx(a) on 0 <= a <= inf in powers of (a - 4) / (a + 4), for float32
+# and float64.
+_SCALED_TAIL_FITS = (
+    (
+        1.09599566, -0.976548722, 0.773208932, -0.540854359, 0.330848984, -0.174004741,
+        0.0763918931, -0.0263968066, 0.00609485483, -0.000228184162, -0.000445535024,
+        0.000127611326,
+    ),
+    (
+        1.095995661000491, -0.976548729080882, 0.7732087022652371, -0.5408538313132345,
+        0.3308515878780107, -0.1740109372399329, 0.07638151490940508, -0.026370053340693672,
+        0.0061120556534863925, -0.0002809588591883079, -0.0004550526593817673,
+        0.00017681276807153315, -3.635329756508496e-06, -1.8860655851650423e-05,
+        4.695056181536189e-06, 1.423544943950122e-06, -8.478822846448528e-07,
+        -7.440264267692018e-08, 1.269526620028216e-07, -2.753680956835059e-10,
+        -1.8208760359519016e-08, 7.051218877756988e-10, 2.3248139490706373e-09,
+        -7.64653997246155e-11, -1.8622648765726154e-10,
+    ),
+)  # fmt: skip
+
+implements("erf")(erf)
+implements("erfc")(erfc)
+
+
+def _inverse(name: str, doc: str, scale: float, exponent: float) -> Unary:
+    """The inverse of a function whose slope at y is exp(-exponent * y**2) / scale."""
+    op = unary(
+        name,
+        doc,
+        scipy_special(name),
+        grad=lambda g, x, y: chain(g, scale * exp(exponent * y * y)),
+        types=real_floating,
+    )
+    return implements(name)(op)
+
+
+erfinv = _inverse("erfinv", "The inverse of erf", math.sqrt(math.pi) / 2, 1)
+erfcinv = _inverse("erfcinv", "The inverse of erfc", -math.sqrt(math.pi) / 2, 1)
+ndtri = _inverse("ndtri", "The standard normal quantile", math.sqrt(2 * math.pi), 0.5)
+
+
+def _scaled_tail(x: SDVariable) -> tuple[SDVariable, SDVariable]:
+    """The numerator and the denominator of erfcx(|x|)."""
+    require_real(x.dtype)
+    # Not abs, whose slope at 0 is 0.
+    shifted = 4 + where(x < 0, -x, x)
+    return polynomial(1 - 8 / shifted, by_precision(x, *_SCALED_TAIL_FITS)), shifted
+
+
+@implements("erfcx")
+@composite
+def erfcx(x: Floating) -> SDVariable:
+    """exp(x * x) * erfc(x), without overflow."""
+    above, below = _scaled_tail(x)
+    return where(x < 0, 2 * exp(x * x) - above / below, above / below)
+
+
+@implements("ndtr")
+@composite
+def ndtr(x: Floating) -> SDVariable:
+    """The standard normal distribution function."""
+    return 0.5 * erfc(-_ROOT_HALF * x)
+
+
+@implements("log_ndtr")
+@composite
+def log_ndtr(x: Floating) -> SDVariable:
+    """log(ndtr(x)), accurate in both tails."""
+    above, below = _scaled_tail(_ROOT_HALF * x)
+    tail, exponent = 0.5 * above / below, -0.5 * x * x
+    return where(x < 0, log(tail) + exponent, log1p(-tail * exp(exponent)))
+
+
+@log_ndtr.gradient
+def _(g: SDVariable, y: SDVariable, x: SDVariable) -> SDVariable:
+    above, below = _scaled_tail(_ROOT_HALF * x)
+    bell = exp(-0.5 * x * x)
+    ratio = where(x < 0, below, bell) / where(x < 0, above, 2 - bell * above / below)
+    return chain(g, math.sqrt(2 / math.pi) * ratio)

@@ -1,0 +1,115 @@
+"""Medians, quantiles and percentiles."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from samediff.errors import ArgumentError, one_of
+from samediff.graph.dtypes import FLOAT64, INT64, is_inexact, promote, widened
+from samediff.graph.shapes import normalize_axes, require_at_least
+from samediff.graph.sizes import product
+from samediff.graph.variable import Axes, SDVariable, as_variables
+from samediff.ops.base.indexing import positions
+from samediff.ops.base.reductions import reduction
+from samediff.ops.base.shaping import as_type, moveaxis
+from samediff.ops.base.sorting import sort
+from samediff.ops.dispatch import implements
+from samediff.ops.primitives.arithmetic import (
+    ceil,
+    chain_product,
+    floor,
+    maximum,
+    minimum,
+    rint,
+    where,
+)
+from samediff.ops.primitives.elementwise import require_real
+from samediff.ops.primitives.indexing import Gather, checked
+from samediff.ops.primitives.movement import reshaped
+from samediff.ops.sizes import size_value
+
+# The place of quantile q among n sorted elements.
+Placing = Callable[[SDVariable, SDVariable], SDVariable]
+
+_CHOOSING: dict[str, Placing] = {
+    "lower": lambda q, n: floor((n - 1) * q),
+    "higher": lambda q, n: ceil((n - 1) * q),
+    "nearest": lambda q, n: rint((n - 1) * q),
+    "inverted_cdf": lambda q, n: ceil(n * q - 1),
+    "closest_observation": lambda q, n: rint(n * q) - 1,
+}
+_INTERPOLATING: dict[str, Placing] = {
+    "linear": lambda q, n: (n - 1) * q,
+    "midpoint": lambda q, n: (floor((n - 1) * q) + ceil((n - 1) * q)) / 2,
+    "averaged_inverted_cdf": lambda q, n: (floor(n * q) + ceil(n * q) - 1) / 2,
+    "interpolated_inverted_cdf": lambda q, n: n * q - 1,
+    "hazen": lambda q, n: n * q - 1 / 2,
+    "weibull": lambda q, n: (n + 1) * q - 1,
+    "median_unbiased": lambda q, n: (n + 1 / 3) * q - 2 / 3,
+    "normal_unbiased": lambda q, n: (n + 1 / 4) * q - 5 / 8,
+}
+METHODS = _CHOOSING | _INTERPOLATING
+_OUT_OF_RANGE = "quantiles must be from 0 to 1, and percentiles from 0 to 100"
+
+
+@reduction
+def quantile(
+    x: SDVariable, q: SDVariable, axis: Axes, method: str, keepdims: bool, skip_nan: bool
+) -> SDVariable:
+    """The quantiles `q` of the elements along `axis`. The axes of `q` come first."""
+    one_of(method, METHODS, "method")
+    require_real(x.dtype)
+    axes = normalize_axes(axis, x.ndim)
+    kept = tuple(1 if i in axes else n for i, n in enumerate(x.sizes) if keepdims or i not in axes)
+    length = product(x.sizes[i] for i in axes)
+    require_at_least(length, 1, "there are no elements to take a quantile of")
+    ordered = sort(reshaped(moveaxis(x, axes, range(len(axes))), (length, *kept)), 0)
+    count = (ordered == ordered).sum(0) if skip_nan else size_value(length)
+    levels = checked(q, ((q >= 0) & (q <= 1)).all(), ArgumentError, _OUT_OF_RANGE)
+    levels = reshaped(as_type(levels, FLOAT64), q.sizes + (1,) * len(kept))
+    place, last = METHODS[method](levels, count), maximum(count - 1, 0)
+    below = floor(place)
+
+    def element(at: SDVariable) -> SDVariable:
+        index = minimum(maximum(at.astype(INT64), 0), last)
+        return Gather().apply(ordered, index, *[positions(kept, i) for i in range(len(kept))])[0]
+
+    y = element(below)
+    if method in _INTERPOLATING:
+        dtype = promote(x.dtype if is_inexact(x.dtype) else FLOAT64, q.type.promotes_as)
+        operands = [as_type(a, widened(dtype)) for a in (y, element(below + 1), place - below)]
+        y = as_type(_between(*operands), dtype)
+    # NaN sorts last.
+    return y if skip_nan else where(ordered[-1] != ordered[-1], ordered[-1], y)
+
+
+def _between(low: SDVariable, high: SDVariable, t: SDVariable) -> SDVariable:
+    """Linear interpolation that is exact for equal ends, and keeps infinite ones."""
+    weighted = chain_product(1 - t, low) + chain_product(t, high)
+    return where(abs(high - low) < math.inf, low + t * (high - low), weighted)
+
+
+def _quantile_function(whole: int, skip_nan: bool) -> Callable[..., SDVariable]:
+    def function(
+        x: Any, q: Any, axis: Axes = None, *, method: str = "linear", keepdims: bool = False
+    ) -> SDVariable:
+        _, (x, q) = as_variables([x, q])
+        return quantile(x, q if whole == 1 else q / whole, axis, method, keepdims, skip_nan)
+
+    return function
+
+
+def _median_function(skip_nan: bool) -> Callable[..., SDVariable]:
+    return lambda x, axis=None, keepdims=False: quantile(x, 0.5, axis, "linear", keepdims, skip_nan)
+
+
+implements(np.quantile)(_quantile_function(1, skip_nan=False))
+implements(np.nanquantile)(_quantile_function(1, skip_nan=True))
+implements(np.percentile)(_quantile_function(100, skip_nan=False))
+implements(np.nanpercentile)(_quantile_function(100, skip_nan=True))
+implements(np.median)(_median_function(skip_nan=False))
+implements(np.nanmedian)(_median_function(skip_nan=True))

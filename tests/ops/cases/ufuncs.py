@@ -1,0 +1,63 @@
+import numpy as np
+import scipy.special as sp
+
+from tests.ops.table import Case, complex_normal, integers, normal, positive, same, uniform
+
+X, ROW, Z = normal(3, 7), normal(7), complex_normal(5)
+POSITIVE, UNIT, WIDE = positive(3, 7), uniform(0.05, 0.95, 9), uniform(-25, 25, 19)
+INTS, DIVISORS = integers(-40, 40, 3, 7, dtype="int32"), integers(1, 9, 7, dtype="int32")
+A, B = np.float32([2.5, 0.5])
+GAPS = np.where(normal(3, 7, seed=1) > 0.5, np.nan, X)
+
+
+def method(ufunc, name, *inputs, **keywords):
+    return same(getattr(ufunc, name), *inputs, label=f"{ufunc.__name__}.{name}", **keywords)
+
+
+NUMPY = [
+    *(same(f, X) for f in (np.fabs, np.deg2rad, np.degrees, np.exp2, np.cbrt, np.reciprocal)),
+    *(same(f, 3 * X) for f in (np.modf, np.frexp)),
+    *(same(f, POSITIVE) for f in (np.log2, np.log10)),
+    *(same(f, Z) for f in (np.log2, np.exp2, np.arccosh, np.arcsin, np.arctanh)),
+    *(same(f, X, ROW) for f in (np.copysign, np.heaviside, np.fmod, np.divmod, np.nextafter)),
+    *(same(f, X, ROW) for f in (np.logaddexp, np.logaddexp2)),
+    *(same(f, GAPS, ROW) for f in (np.fmax, np.fmin)),
+    *(same(f, INTS, DIVISORS) for f in (np.gcd, np.lcm, np.fmod, np.divmod)),
+    same(np.float_power, POSITIVE, ROW),
+    same(np.ldexp, X, DIVISORS),
+    same(np.bitwise_count, INTS),
+    same(np.spacing, X, order=0),
+    same(np.add, INTS, DIVISORS, dtype="float32"),
+    same(np.vecdot, complex_normal(3, 5), Z),
+    same(np.vecdot, X, normal(3, 1), axis=0),
+    method(np.add, "reduce", X),
+    method(np.logaddexp, "reduce", X, axis=1),
+    method(np.hypot, "reduce", X, axis=None, keepdims=True),
+    method(np.subtract, "reduce", X, axis=1),
+    method(np.bitwise_and, "reduce", INTS),
+    method(np.multiply, "accumulate", X),
+    method(np.maximum, "accumulate", X, axis=1),
+    method(np.logaddexp, "accumulate", X),
+    method(np.subtract, "outer", X, ROW),
+]
+if hasattr(np, "matvec"):
+    NUMPY += [same(np.matvec, normal(2, 3, 7), ROW), same(np.vecmat, Z, normal(2, 5, 3))]
+else:
+    from samediff.ops.numpy_api.matrices import matvec, vecmat
+
+    NUMPY += [Case(matvec, np.matmul, [X, ROW]), Case(vecmat, np.matmul, [ROW, X.T])]
+
+SCIPY = [
+    *(same(f, UNIT) for f in (sp.logit, sp.ndtri, sp.erfinv, sp.erfcinv, sp.entr, sp.loggamma)),
+    *(same(f, 2 * X) for f in (sp.ndtr, sp.erfcx, sp.exprel, sp.exp10, sp.gammasgn)),
+    *(same(f, WIDE) for f in (sp.log_ndtr, sp.i0e, sp.i1e, sp.i0, sp.i1)),
+    *(same(f, 3 * POSITIVE) for f in (sp.gamma, sp.gammaln, sp.psi)),
+    *(same(f, POSITIVE, positive(7)) for f in (sp.xlogy, sp.xlog1py, sp.rel_entr, sp.kl_div)),
+    *(same(f, POSITIVE, 2 * ROW) for f in (sp.boxcox, sp.boxcox1p, sp.huber, sp.pseudo_huber)),
+    same(sp.betaln, 8 * POSITIVE, positive(7)),
+    same(sp.beta, POSITIVE, uniform(-0.4, 0.4, 7) - 2.5),
+    same(lambda x: sp.gammainc(A, x) - 2 * sp.gammaincc(B, x), POSITIVE, label="gammainc"),
+    same(lambda x: sp.betainc(A, B, x), UNIT, label="betainc"),
+]
+
+CASES = NUMPY + SCIPY
