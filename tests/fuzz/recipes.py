@@ -25,6 +25,7 @@ _ROUGH_PAIRWISE = """
     {} / {}; {} // {}; {} % {}; {} == {}; {} != {}; np.hypot({}, {}); np.arctan2({}, {});
     abs({}) ** abs({})
 """
+_REDUCTIONS = "sum; sum; sum; sum; mean; mean; max; max; min; prod; any; all; var; argmax; argmin"
 _BITWISE = "{} & {}; {} | {}; {} ^ {}; {} << {}; {} >> {}; {} // {}; {} % {}"
 
 
@@ -180,25 +181,7 @@ def stencil(w):
 def reduced(w):
     x = w.operand(ranks=range(1, 6))
     axes = tuple(sorted({w.axis(x) for _ in range(w.pick([1, 1, 1, 2, 4]))}))
-    name = w.pick(
-        [
-            "sum",
-            "sum",
-            "sum",
-            "sum",
-            "mean",
-            "mean",
-            "max",
-            "max",
-            "min",
-            "prod",
-            "any",
-            "all",
-            "var",
-            "argmax",
-            "argmin",
-        ]
-    )
+    name = _one_of(w, _REDUCTIONS)
     if name == "prod" and x.kind in "fc":  # Overflow would depend on the order of the factors.
         x = f"(1 + np.sin({x}.real) / {math.prod(x.shape[axis] for axis in axes) + 1})"
     w.assign(f"{x}.{name}({axes[0] if 'arg' in name else axes}, keepdims={w.chance(0.5)})")

@@ -16,19 +16,7 @@ from samediff.ops.primitives.reduction import Contract, Extreme, Prod, Recurrenc
 from samediff.runtime import numpy_executor
 from samediff.runtime.evaluation import evaluate
 
-_EXACT = [
-    "cast",
-    "ceil",
-    "complex",
-    "conjugate",
-    "floor",
-    "imag",
-    "negative",
-    "real",
-    "rint",
-    "trunc",
-    "where",
-]
+_EXACT = ("cast", "ceil", "complex", "floor", "imag", "negative", "real", "rint", "trunc", "where")
 # These are exact too, but for the sign of a zero.
 _CHOOSING = ("maximum", "minimum", "sign")
 _ULPS = 4

@@ -275,8 +275,18 @@ class Builder:
         elif mask is None and address.lanes == 1:
             self.write(f"store {value}, {address}, align {dtype.itemsize}")
         else:
+            if mask is not None and self.target.has_avx512 and not is_float(dtype):
+                mask = self._hidden(mask.spread(lanes))
             name = _masked_name("store" if address.lanes == 1 else "scatter", dtype, lanes, address)
             self.call(name, None, value, address, *self._masked(address, dtype, lanes, mask))
+
+    def _hidden(self, mask: Value) -> Value:
+        """LLVM stores too many bytes of a narrowed integer if it sees that just one lane is set."""
+        wide = mask.shuffle([min(i, mask.lanes) for i in range(64)], mask.like(False))
+        word = self.pure(f"bitcast {wide} to i64", INT64, 1, wide)
+        word = self.pure(f'call i64 asm "", "=r,0"({word})', INT64, 1, word)
+        wide = self.pure(f"bitcast {word} to {wide.type}", BOOL, 64, word)
+        return wide.shuffle([*range(mask.lanes)])
 
     def _masked(
         self, address: Value, dtype: DataType, lanes: int, mask: Value | None

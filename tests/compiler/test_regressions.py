@@ -1,0 +1,24 @@
+"""Faults that the fuzzer has found, each in its smallest form."""
+
+import numpy as np
+import pytest
+
+from samediff import SameDiff
+
+
+def native(function, *arrays, open_sizes=False):
+    sd = SameDiff()
+    inputs = [
+        sd.placeholder(f"x{i}", a.dtype, [None] * a.ndim if open_sizes else a.shape)
+        for i, a in enumerate(arrays)
+    ]
+    return sd.function(inputs, function(*inputs))(*arrays)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "int16"])
+def test_narrowing_store_of_one_lane_leaves_its_neighbour(dtype):
+    def overwritten(x, y):
+        return x.at[np.array([1, 0])].set(y.astype(dtype))
+
+    x, y = np.zeros((2, 17), dtype), np.arange(1, 35, dtype=np.int32).reshape(2, 17)
+    np.testing.assert_array_equal(native(overwritten, x, y), y[::-1])
