@@ -18,7 +18,7 @@ from samediff.graph.dtypes import (
     is_integer,
 )
 from samediff.graph.function import Gradients, OpType, OutputShapes
-from samediff.graph.shapes import inverse_permutation, replace_axis, require_equal
+from samediff.graph.shapes import clearer, inverse_permutation, replace_axis, require_equal
 from samediff.graph.sizes import Dim, Shape, min_size, positive, product
 from samediff.graph.variable import SDVariable
 from samediff.ops.primitives.arithmetic import chain, chain_over, mutual_product, where
@@ -193,13 +193,13 @@ class Contract(Arithmetic):
     def label_sizes(self, shapes: Sequence[Shape]) -> dict[int, Dim]:
         sizes = dict(zip(self.left, shapes[0]))
         for label, size in zip(self.right, shapes[1]):
-            sizes[label] = require_equal(
-                sizes.get(label, size), size, "axes of sizes {0} and {1} are paired"
-            )
+            sizes[label] = clearer(sizes.get(label, size), size)
         return sizes
 
     def calculate_output_shape(self, shapes: list[Shape]) -> OutputShapes:
-        sizes = self.label_sizes(shapes)
+        left, sizes = dict(zip(self.left, shapes[0])), self.label_sizes(shapes)
+        for label, size in zip(self.right, shapes[1]):
+            require_equal(left.get(label, size), size, "axes of sizes {0} and {1} are paired")
         return [[sizes[label] for label in self.result]]
 
     def compute(self, *arrays: Any) -> Sequence[Array]:

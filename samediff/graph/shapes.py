@@ -16,6 +16,11 @@ def require_equal(a: Dim, b: Dim, reason: str, hint: str | None = None) -> Dim:
     """The size that `a` and `b` must both be. `reason` shows them as {0} and {1}."""
     if a != b:
         require_zero(a - b, ShapeError(reason.format(_show(a), _show(b)), hint))
+    return clearer(a, b)
+
+
+def clearer(a: Dim, b: Dim) -> Dim:
+    """Of two sizes that are equal, the one that says more."""
     return a if _clarity(a) >= _clarity(b) else b
 
 
@@ -54,7 +59,7 @@ def broadcast_shapes(*shapes: Shape) -> Shape:
                 listed = " and ".join(map(format_shape, shapes))
                 raise ShapeError(f"shapes {listed} cannot be broadcast together: {a} is not {b}")
             current_scope().root.assume_zero(a - b, ShapeError("sizes cannot be broadcast"))
-            merged.append(a if _clarity(a) >= _clarity(b) else b)
+            merged.append(clearer(a, b))
         result = tuple(merged)
     return result
 

@@ -22,3 +22,8 @@ def test_narrowing_store_of_one_lane_leaves_its_neighbour(dtype):
 
     x, y = np.zeros((2, 17), dtype), np.arange(1, 35, dtype=np.int32).reshape(2, 17)
     np.testing.assert_array_equal(native(overwritten, x, y), y[::-1])
+
+
+def test_product_of_sizes_that_only_a_condition_makes_equal():
+    x, y = np.ones((3, 4)), np.ones((2, 6))
+    assert native(lambda x, y: x.ravel() @ y.ravel(), x, y, open_sizes=True) == 12
