@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from samediff.graph.shapes import replace_axis
+from samediff.graph.sizes import never_negative
 from samediff.graph.variable import SDVariable
 from samediff.ops.primitives.movement import (
     Broadcast,
     Concat,
     Permute,
     Reshape,
+    Slice,
     broadcast,
     permuted,
     reshaped,
@@ -41,6 +44,22 @@ def drop_empty_pieces(op: Concat) -> SDVariable | None:
     if len(pieces) == 1:
         return pieces[0]
     return op.apply(*pieces)[0] if len(pieces) < len(op.args) else None
+
+
+@rewrite(Slice)
+def slice_one_piece(op: Slice) -> SDVariable | None:
+    """A slice that lies within one piece of a concatenation is taken from that piece."""
+    joined = made_by(op.args[0], Concat)
+    if not joined or set(op.steps) != {1}:
+        return None
+    axis = joined.axis
+    for piece, offset in zip(joined.args, joined.offsets()):
+        start = op.starts[axis] - offset
+        if never_negative(start) and never_negative(piece.sizes[axis] - start - op.shape[axis]):
+            starts = replace_axis(op.starts, axis, start)
+            inner = Slice(starts=starts, steps=op.steps, shape=op.shape)
+            return piece if piece.sizes == op.shape else inner.apply(piece)[0]
+    return None
 
 
 @rewrite(Reduce)
