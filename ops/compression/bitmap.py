@@ -50,13 +50,12 @@ def encode_bitmap(x: Floating, threshold: SDVariable) -> Encoded:
     """
     require_real(x.dtype)
     t = sendable_threshold(threshold)
-    words, residuals = [], []
+    words = []
     for rows in _by_word(x):
-        whole, negative = abs(rows) >= t, rows <= -0.5 * t
-        codes = whole.astype(_WORD) * _WHOLE | negative.astype(_WORD) * _NEGATIVE
+        whole, negative = (bit.astype(_WORD) for bit in _bits(rows, t))
+        codes = whole * _WHOLE | negative * _NEGATIVE
         words.append((codes << iota(rows.sizes[1], _WORD)).sum(1, _WORD))
-        residuals.append(rows - _sent(whole, negative, t))
-    return Encoded(message_of(Format.BITMAP, x.size, x.size, t, words), _joined(residuals, x))
+    return Encoded(message_of(Format.BITMAP, x.size, x.size, t, words), x - _sent(*_bits(x, t), t))
 
 
 @without_gradient
@@ -75,7 +74,12 @@ def decode_bitmap(message: SDVariable, updates: Floating) -> SDVariable:
     for rows, word in zip(_by_word(updates), words):
         codes = word >> iota(rows.sizes[1], _WORD)
         totals.append(rows + _sent(codes & _WHOLE != 0, codes & _NEGATIVE != 0, t))
-    return _joined(totals, updates)
+    return reshaped(concat(totals, None), updates.sizes)
+
+
+def _bits(x: SDVariable, t: SDVariable) -> tuple[SDVariable, SDVariable]:
+    """Whether a whole threshold is sent, and whether something negative is."""
+    return abs(x) >= t, x <= -0.5 * t
 
 
 def _sent(whole: SDVariable, negative: SDVariable, t: SDVariable) -> SDVariable:
@@ -89,7 +93,3 @@ def _by_word(x: SDVariable) -> list[SDVariable]:
         reshaped(narrowed(flat, 0, 0, full * _PER_WORD), (full, _PER_WORD)),
         reshaped(narrowed(flat, 0, full * _PER_WORD, rest), (1, rest)),
     ]
-
-
-def _joined(parts: list[SDVariable], like: SDVariable) -> SDVariable:
-    return reshaped(concat(parts, None), like.sizes)

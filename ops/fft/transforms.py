@@ -11,7 +11,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from samediff.errors import ArgumentError, AxisError
+from samediff.errors import AxisError, one_of
 from samediff.graph.composite import Floating, composite
 from samediff.graph.shapes import normalize_axes, replace_axis, require_at_least
 from samediff.graph.sizes import Dim, min_size
@@ -181,9 +181,7 @@ def _one_length(n: SizeLike | None) -> Sequence[Dim] | None:
 
 
 def _norm(norm: str | None) -> str:
-    if norm is not None and norm not in OPPOSITE_NORM:
-        raise ArgumentError(f"norm must be one of {list(OPPOSITE_NORM)}, not {norm!r}")
-    return norm or "backward"
+    return "backward" if norm is None else one_of(norm, OPPOSITE_NORM, "norm")
 
 
 def _lengths(x: SDVariable, s: ShapeLike | None, axes: Axes, real: bool) -> dict[int, Dim]:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from samediff.errors import ArgumentError
+from samediff.errors import one_of
 from samediff.graph.composite import Floating, composite
 from samediff.graph.variable import SDVariable
 from samediff.ops.dispatch import implements
@@ -48,10 +48,8 @@ def eigh(a: Floating, UPLO: str = "L") -> EighResult:
 
     Only the lower ("L") or upper ("U") triangle is read, so only that gets a gradient.
     """
-    if UPLO not in ("L", "U", "l", "u"):
-        raise ArgumentError(f"UPLO must be 'L' or 'U', not {UPLO!r}")
-    a = square(a)
-    return EighResult(*Eigh()(a if UPLO.upper() == "L" else adjoint_of(a)))
+    a, lower = square(a), one_of(str(UPLO).upper(), ("L", "U"), "UPLO") == "L"
+    return EighResult(*Eigh()(a if lower else adjoint_of(a)))
 
 
 @implements(np.linalg.eigvalsh)
@@ -110,8 +108,7 @@ def qr(a: Floating, mode: str = "reduced") -> Any:
     Here k is min(m, n), or m if `mode` is "complete". With "r" the result is R alone. The gradient
     needs the first min(m, n) columns of `a` to be independent.
     """
-    if mode not in ("reduced", "complete", "r"):
-        raise ArgumentError(f"mode must be 'reduced', 'complete' or 'r', not {mode!r}")
+    one_of(mode, ("reduced", "complete", "r"), "mode")
     matrix_shape(a)
     q, r = Qr(full=mode == "complete")(a)
     return r if mode == "r" else QRResult(q, r)

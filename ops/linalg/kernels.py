@@ -59,9 +59,12 @@ def substitute(
 ) -> SDVariable:
     """The x with a @ x = b, for one triangle of `a` or for that triangle's adjoint."""
     n, sharing = a.sizes[-1], b.sizes[: max(b.ndim - a.ndim, 0)]
-    if is_tiny(n) or _is_small(n, product(sharing) * b.sizes[-1]):
-        form = unrolled.substitute if is_tiny(n) else looped.substitute
-        return form(adjoint_of(a) if adjoint else a, b, lower != adjoint, unit_diagonal)
+    if is_tiny(n):
+        return unrolled.substitute(a, b, lower, adjoint, unit_diagonal)
+    if _is_small(n, product(sharing) * b.sizes[-1]):
+        return looped.substitute(
+            adjoint_of(a) if adjoint else a, b, lower != adjoint, unit_diagonal
+        )
     op = lapack.Substitution(lower=lower, adjoint=adjoint, unit_diagonal=unit_diagonal)
     return op.apply(a, b)[0]
 
@@ -91,3 +94,8 @@ def diagonal(a: SDVariable) -> SDVariable:
     if is_tiny(n):
         return unrolled.diagonal(a)
     return moveaxis(Gather()(moveaxis(a, (-2, -1), (0, 1)), iota(n), iota(n)), 0, -1)
+
+
+def has_pivots(a: SDVariable) -> SDVariable:
+    """A bool scalar: whether no diagonal has a zero."""
+    return unrolled.has_pivots(a) if is_tiny(a.sizes[-1]) else (diagonal(a) != 0).all()

@@ -82,6 +82,8 @@ def pinv(
     Singular values up to `rcond` or `rtol` (two names for one setting) times the largest count as
     0. With `rtol=None` that share is max(m, n) times the dtype's epsilon.
     """
+    if rcond is not None and rtol is not None and np.any(rtol.constant_value != _NUMPYS_RCOND):
+        raise ArgumentError("give rcond or rtol, not both")
     a = hermitian_from_lower(square(a)) if hermitian else a
     share = rcond if rcond is not None else rtol if rtol is not None else _rounding_error(a)
     known = share.constant_value

@@ -51,7 +51,8 @@ def cholesky(a: Floating, *, upper: bool = False) -> SDVariable:
 
 @composite
 def _lower_cholesky(a: SDVariable) -> SDVariable:
-    return _with_pivots(kernels.cholesky(a), "the matrix is not positive definite")
+    factor = kernels.cholesky(a)
+    return _if_regular(factor, factor, "the matrix is not positive definite")
 
 
 @_lower_cholesky.gradient
@@ -74,7 +75,8 @@ def triangular_solve(
     Only the `lower` or else the upper triangle is read, and with `unit_diagonal` its diagonal is
     taken to hold ones. With `adjoint`, the system is that of the triangle's conjugate transpose.
     """
-    a = square(a) if unit_diagonal else _with_pivots(square(a))
+    a = square(a)
+    a = a if unit_diagonal else _if_regular(a, a)
     return for_columns(a, b, lambda b: _substitute(a, b, lower, adjoint, unit_diagonal))
 
 
@@ -116,7 +118,7 @@ def solve(a: Floating, b: Floating, adjoint: bool = False) -> SDVariable:
     """
     a = square(a)
     packed, order, _ = kernels.lu(a)
-    return for_columns(a, b, lambda b: _solve_by_lu(a, b, _with_pivots(packed), order, adjoint))
+    return for_columns(a, b, lambda b: _solve_by_lu(a, b, packed, order, adjoint))
 
 
 @composite
@@ -124,7 +126,7 @@ def _solve_by_lu(
     a: SDVariable, b: SDVariable, packed: SDVariable, order: SDVariable, adjoint: bool
 ) -> SDVariable:
     """The factors give the value and `a` gets the gradient, so every order shares the factors."""
-    return kernels.solve(packed, order, b, adjoint)
+    return _if_regular(packed, kernels.solve(packed, order, b, adjoint))
 
 
 @_solve_by_lu.gradient
@@ -147,7 +149,7 @@ def matrix_inverse(a: Floating) -> SDVariable:
     """The inverses of invertible matrices (..., n, n)."""
     a = square(a)
     packed, order, _ = kernels.lu(a)
-    return inverse_by_lu(a, _with_pivots(packed), order)
+    return inverse_by_lu(a, _if_regular(packed, packed), order)
 
 
 inv = matrix_inverse
@@ -187,9 +189,11 @@ def _(g: LUResult, y: LUResult, a: SDVariable) -> SDVariable:
     return kernels.reorder(inner, y.permutation, inverse=True)
 
 
-def _with_pivots(factor: SDVariable, reason: str = "the matrix is singular") -> SDVariable:
-    """`factor`, unless its diagonal has a zero. NaN passes, and shows in the results."""
-    return checked(factor, (kernels.diagonal(factor) != 0).all(), LinAlgError, reason)
+def _if_regular(
+    factor: SDVariable, x: SDVariable, reason: str = "the matrix is singular"
+) -> SDVariable:
+    """`x`, unless the diagonal of `factor` has a zero. NaN passes, and shows in the results."""
+    return checked(x, kernels.has_pivots(factor), LinAlgError, reason)
 
 
 def _matrix_gradient(a: SDVariable, x: SDVariable, gb: SDVariable, adjoint: bool) -> SDVariable:

@@ -6,12 +6,13 @@ An entry keeps the batch axes and two axes of size 1, so all of it fuses into a 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import reduce
 
 from samediff.graph.dtypes import INT64, is_complex
 from samediff.graph.shapes import broadcast_shapes
 from samediff.graph.variable import SDVariable, constant
 from samediff.ops.linalg.matrices import conjugated
-from samediff.ops.primitives.arithmetic import chain_quotient, maximum, where
+from samediff.ops.primitives.arithmetic import bitwise_and, chain_quotient, maximum, where
 from samediff.ops.primitives.elementary import sqrt
 from samediff.ops.primitives.movement import Concat, Slice, broadcast, narrowed, reshaped
 
@@ -55,7 +56,7 @@ def lu(a: SDVariable) -> tuple[SDVariable, SDVariable, SDVariable]:
     batch = a.sizes[:-2]
     return (
         _matrix([row[:n] for row in rows], a),
-        reshaped(_matrix([[row[n] for row in rows]], a), (*batch, n)),
+        reshaped(_matrix([row[n:] for row in rows], a), (*batch, n)),
         reshaped(_matrix([[parity]], a), batch),
     )
 
@@ -77,15 +78,20 @@ def _chosen(
     return [where(condition, x, y) for x, y in zip(first, second)]
 
 
-def substitute(a: SDVariable, b: SDVariable, lower: bool, unit_diagonal: bool) -> SDVariable:
+def substitute(
+    a: SDVariable, b: SDVariable, lower: bool, adjoint: bool, unit_diagonal: bool
+) -> SDVariable:
+    def coefficient(i: int, j: int) -> SDVariable:
+        return conjugated(_entry(a, j, i)) if adjoint else _entry(a, i, j)
+
     n = int(a.sizes[-1])
     b = broadcast(b, broadcast_shapes(a.sizes[:-2], b.sizes[:-2]) + b.sizes[-2:])
     solved: dict[int, SDVariable] = {}
-    for i in range(n)[:: 1 if lower else -1]:
+    for i in range(n)[:: 1 if lower != adjoint else -1]:
         row = narrowed(b, b.ndim - 2, i, 1)
         for j, x in solved.items():
-            row = row - _entry(a, i, j) * x
-        solved[i] = row if unit_diagonal else row / _entry(a, i, i)
+            row = row - coefficient(i, j) * x
+        solved[i] = row if unit_diagonal else row / coefficient(i, i)
     return Concat(axis=b.ndim - 2).apply(*(solved[i] for i in range(n)))[0]
 
 
@@ -106,6 +112,10 @@ def reorder(b: SDVariable, order: SDVariable, inverse: bool) -> SDVariable:
 def diagonal(a: SDVariable) -> SDVariable:
     entries = [_entry(a, i, i) for i in range(a.sizes[-1])]
     return reshaped(_matrix([entries], a), a.sizes[:-1])
+
+
+def has_pivots(a: SDVariable) -> SDVariable:
+    return reduce(bitwise_and, [_entry(a, i, i) != 0 for i in range(a.sizes[-1])]).all()
 
 
 def cofactors(a: SDVariable) -> SDVariable:

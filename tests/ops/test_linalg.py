@@ -400,3 +400,23 @@ def test_vmap_and_jacobian(sd, n):
     solved = sd.vmap(lambda matrix: la.solve(matrix, b) * la.det(matrix))(sd.constant(a))
     expected = la.inv(a) * la.det(a)[:, None, None]
     np.testing.assert_allclose(sd.jacobian(solved, b).eval(), expected, 1e-8)
+
+
+@pytest.mark.parametrize(
+    ("attempt", "message"),
+    [
+        (lambda a: la.pinv(a, 0.1, rtol=0.2), "rcond or rtol, not both"),
+        (lambda a: la.matrix_rank(a, 0.1, rtol=0.2), "tol or rtol, not both"),
+        (lambda a: la.qr(a, "raw"), "mode must be one of"),
+        (lambda a: la.eigh(a, "X"), "UPLO must be one of"),
+        (lambda a: la.norm(a, 3), "not the order of a matrix norm"),
+        (lambda a: la.norm(a[0], "fro"), "must be a number"),
+        (lambda a: la.norm(a[None], 1), "one axis or two, not 3"),
+        (lambda a: la.solve(a, np.ones((5, 2))), r"batch of vectors is b\[..., None\]"),
+        (lambda a: la.multi_dot([a, a[0], a]), "only the ends may be vectors"),
+        (lambda a: linalg.lstsq(a, a, -1), "cannot be negative"),
+    ],
+)
+def test_mistakes_are_named(attempt, message):
+    with pytest.raises(ValueError, match=message):
+        attempt(SameDiff().constant(np.eye(2)))
