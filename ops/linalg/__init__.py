@@ -7,3 +7,4 @@ from samediff.ops.linalg.norms import *
 from samediff.ops.linalg.powers import *
 from samediff.ops.linalg.structure import *
 from samediff.ops.linalg.systems import *
+from samediff.ops.linalg.tensors import *

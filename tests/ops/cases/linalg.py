@@ -144,4 +144,6 @@ CASES = [
             (-1, lambda x, **_: np.triu(x, -1)),
         ]
     ),
+    same(np.linalg.tensorinv, invertible(n=6).reshape(6, 2, 3), ind=1),
+    same(np.linalg.tensorsolve, normal(2, 3, 2, 3), normal(3, 2), axes=(0,)),
 ]
