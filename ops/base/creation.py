@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import DTypeLike
 
-from samediff.errors import ArgumentError
+from samediff.errors import one_of
 from samediff.graph.composite import composite
 from samediff.graph.dtypes import BOOL, INT64, as_dtype, finite_range
 from samediff.graph.shapes import normalize_axis
@@ -85,8 +85,7 @@ create, scalar_set = zeros, assign
 @composite
 def min_max(dtype: DTypeLike, which: Literal["min", "max"]) -> SDVariable:
     """The lowest ("min") or the highest ("max") finite value of `dtype`, as a scalar."""
-    if which not in ("min", "max"):
-        raise ArgumentError(f"which must be 'min' or 'max', not {which!r}")
+    one_of(which, ("min", "max"), "which")
     lowest, highest = finite_range(as_dtype(dtype))
     return constant(lowest if which == "min" else highest, as_dtype(dtype))
 

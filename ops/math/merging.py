@@ -9,7 +9,7 @@ from typing import Literal
 
 from numpy.typing import DTypeLike
 
-from samediff.errors import ArgumentError
+from samediff.errors import ArgumentError, one_of
 from samediff.graph.composite import Floating, composite
 from samediff.graph.dtypes import widened
 from samediff.graph.shapes import broadcast_shapes, replace_axis, require_equal
@@ -69,8 +69,7 @@ def meshgrid(
 
     The Cartesian `indexing`, "xy", exchanges the first two axes, which gives (n, m, ...).
     """
-    if indexing not in ("xy", "ij"):
-        raise ArgumentError(f"indexing must be 'xy' or 'ij', not {indexing!r}")
+    one_of(indexing, ("xy", "ij"), "indexing")
     axes = list(range(len(arrays)))
     if indexing == "xy":
         axes[:2] = reversed(axes[:2])
@@ -101,8 +100,7 @@ def embedding_lookup(
 def _embedding_lookup(
     shards: Sequence[SDVariable], indices: SDVariable, partition_mode: PartitionMode
 ) -> SDVariable:
-    if partition_mode not in ("mod", "div"):
-        raise ArgumentError(f"partition_mode must be 'mod' or 'div', not {partition_mode!r}")
+    one_of(partition_mode, ("mod", "div"), "partition_mode")
     table, count = concat(shards), len(shards)
     places = checked_indices(indices, table.sizes[0], 0, wrap=False)
     if partition_mode == "mod" and count > 1:

@@ -87,7 +87,7 @@ def test_logical_and_bitwise_operators_differ(sd):
         ("diag_part", (np.ones((2, 3)),), ShapeError, "differ in shape"),
         ("set_diag", (np.ones((2, 3)), [1, 2, 3]), ShapeError, "cannot broadcast"),
         ("merge_add", ([],), ArgumentError, "at least one"),
-        ("meshgrid", ([[1]], "yx"), ArgumentError, "'xy' or 'ij'"),
+        ("meshgrid", ([[1]], "yx"), ArgumentError, "indexing must be one of"),
         ("confusion_matrix", ([0, 2], [0, 1], None, 2), OutOfRangeError, "index 2"),
         ("embedding_lookup", (np.ones((2, 3)), [-1]), OutOfRangeError, "index -1"),
         ("bit_shift_rotl", (1.5, 1), DTypeError, "only integers"),
