@@ -77,8 +77,9 @@ def where_numpy(
     return where(condition, x, y, name=name)
 
 
+@implements("fmod")
 @composite
-def scalar_floor_mod(x: SDVariable, value: SDVariable) -> SDVariable:
+def fmod(x: SDVariable, value: SDVariable) -> SDVariable:
     """The remainder of x / value with the sign of x, as C's fmod; `math.floor_mod` is Python's."""
     x, value = in_common_dtype(x, value)
     if is_inexact(x.dtype):
@@ -86,6 +87,9 @@ def scalar_floor_mod(x: SDVariable, value: SDVariable) -> SDVariable:
     # The lowest integer cannot be negated, so integers correct the remainder instead.
     rest = x % value
     return where((rest != 0) & ((x < 0) != (value < 0)), rest - value, rest)
+
+
+scalar_floor_mod = fmod
 
 
 @implements(np.clip)

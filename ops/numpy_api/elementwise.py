@@ -24,7 +24,7 @@ from samediff.graph.dtypes import (
 from samediff.graph.shapes import as_int, broadcast_shapes
 from samediff.graph.variable import Operand, SDVariable, constant
 from samediff.ops.base.creation import full_like
-from samediff.ops.base.indexing import as_int64, checked_indices, nonzero
+from samediff.ops.base.indexing import as_int64, checked_indices
 from samediff.ops.base.shaping import as_type, in_common_dtype
 from samediff.ops.dispatch import implements, require_castable
 from samediff.ops.math.elementwise import clip_by_value, is_finite
@@ -53,13 +53,6 @@ def astype(
     if casting != "unsafe":
         require_castable(x.dtype, as_dtype(dtype), casting)
     return cast(x, dtype, name=name)
-
-
-@implements(np.where)
-def _where(condition: Operand, *choices: Operand) -> Any:
-    if len(choices) not in (0, 2):
-        raise ArgumentError("np.where takes both of x and y, or neither")
-    return where(condition, *choices) if choices else nonzero(condition)
 
 
 @implements(np.clip, "clip")

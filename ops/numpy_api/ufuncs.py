@@ -14,6 +14,7 @@ from samediff.graph.dtypes import BOOL, finfo, is_integer, resolve_ufunc, widene
 from samediff.graph.function import Gradients
 from samediff.graph.trees import leaves, with_leaves
 from samediff.graph.variable import SDVariable
+from samediff.ops.base.elementwise import fmod
 from samediff.ops.base.shaping import as_type
 from samediff.ops.dispatch import UFUNCS, implements
 from samediff.ops.nn.activations import sigmoid
@@ -97,15 +98,6 @@ def fmax(x: SDVariable, y: SDVariable) -> SDVariable:
 def fmin(x: SDVariable, y: SDVariable) -> SDVariable:
     """The smaller of x and y, passing over a NaN."""
     return where(y != y, x, where(x != x, y, minimum(x, y)))
-
-
-@ufunc
-def fmod(x: SDVariable, y: SDVariable) -> SDVariable:
-    """x modulo y, with the sign of x."""
-    if is_integer(x.dtype):
-        rest = x % y
-        return where((rest != 0) & ((x < 0) != (y < 0)), rest - y, rest)
-    return where(signbit(x), -(-x % abs(y)), x % abs(y))
 
 
 @ufunc
