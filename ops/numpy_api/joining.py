@@ -18,18 +18,18 @@ from samediff.graph.trees import leaves, with_leaves
 from samediff.graph.variable import SDVariable, ShapeLike, as_variables, variables_in
 from samediff.ops.base import splitting
 from samediff.ops.base.indexing import as_int64, checked_indices, gather, getitem, nonzero
-from samediff.ops.base.shaping import as_type, concat, moveaxis, ravel, stack
+from samediff.ops.base.shaping import as_type, concat, moveaxis, ravel, reshape, stack
 from samediff.ops.base.sorting import along, argsort
 from samediff.ops.dispatch import implements, require_castable
 from samediff.ops.primitives.arithmetic import where
 from samediff.ops.primitives.indexing import iota
-from samediff.ops.primitives.movement import broadcast, filled, reshaped
+from samediff.ops.primitives.movement import broadcast, filled
 from samediff.ops.sizes import as_sizes, size_value
 
 
 def at_least(x: SDVariable, rank: int) -> SDVariable:
     """`x` with axes of size 1 put first, up to `rank`."""
-    return reshaped(as_type(x, x.dtype), padded_shape(x.sizes, rank))
+    return reshape(as_type(x, x.dtype), padded_shape(x.sizes, rank))
 
 
 def _at_least_3d(x: SDVariable) -> SDVariable:

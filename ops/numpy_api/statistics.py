@@ -247,15 +247,23 @@ def _nan_extreme(extreme: Reducer, worst: float) -> Reducer:
     return nan_extreme
 
 
-def _nan_place(place_of: Reducer, worst: float) -> Reducer:
-    def nan_place(x: SDVariable, axis: int | None = None, *, keepdims: bool = False) -> SDVariable:
-        place = place_of(_nan_as(worst, x), axis, keepdims=keepdims)
-        return checked(place, (x == x).any(axis).all(), ArgumentError, "a slice holds only NaN")
-
-    return nan_place
-
-
 implements(np.nanmax)(_nan_extreme(reductions.max, -math.inf))
 implements(np.nanmin)(_nan_extreme(reductions.min, math.inf))
-implements(np.nanargmax)(_nan_place(reductions.argmax, -math.inf))
-implements(np.nanargmin)(_nan_place(reductions.argmin, math.inf))
+
+
+@implements(np.nanargmax)
+@reduction
+def nanargmax(x: SDVariable, axis: int | None = None, *, keepdims: bool = False) -> SDVariable:
+    """The index of the first maximum along `axis`, with NaN left out."""
+    return _of_numbers(reductions.argmax(_nan_as(-math.inf, x), axis, keepdims=keepdims), x, axis)
+
+
+@implements(np.nanargmin)
+@reduction
+def nanargmin(x: SDVariable, axis: int | None = None, *, keepdims: bool = False) -> SDVariable:
+    """The index of the first minimum along `axis`, with NaN left out."""
+    return _of_numbers(reductions.argmin(_nan_as(math.inf, x), axis, keepdims=keepdims), x, axis)
+
+
+def _of_numbers(place: SDVariable, x: SDVariable, axis: int | None) -> SDVariable:
+    return checked(place, (x == x).any(axis).all(), ArgumentError, "a slice holds only NaN")
