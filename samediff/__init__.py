@@ -4,6 +4,7 @@ from samediff.autodiff.transforms import custom_gradient
 from samediff.errors import SameDiffError
 from samediff.graph.composite import composite
 from samediff.graph.function import DifferentialFunction, OpType
+from samediff.graph.patterns import Pattern
 from samediff.graph.variable import SDVariable, VariableType
 from samediff.ops.dynamic import DynamicCustomOp
 from samediff.ops.tensor_array import TensorArray
@@ -13,6 +14,7 @@ __all__ = [
     "DifferentialFunction",
     "DynamicCustomOp",
     "OpType",
+    "Pattern",
     "SDVariable",
     "SameDiff",
     "SameDiffError",

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
@@ -14,9 +13,9 @@ from samediff.autodiff import gradients, transforms
 from samediff.autodiff.loss import loss_variables
 from samediff.diagnostics import gradient_check, networks, summary
 from samediff.errors import ArgumentError, ShapeError
+from samediff.front.edits import Edits
 from samediff.front.files import Files
 from samediff.graph.dtypes import FLOAT32, Array, DataType, as_dtype, is_inexact
-from samediff.graph.function import DifferentialFunction
 from samediff.graph.graph import Graph
 from samediff.graph.shapes import as_int, declared_shape
 from samediff.graph.types import TensorType
@@ -35,7 +34,7 @@ if TYPE_CHECKING:
 References = Reference | Sequence[Reference]
 
 
-class SameDiff(Files):
+class SameDiff(Edits, Files):
     """A graph of arrays and ops, whose dtypes and shapes are known before any data exists.
 
     `backend` is "native" (compiled to machine code) or "numpy". `seed` fixes initial values and
@@ -137,35 +136,7 @@ class SameDiff(Files):
         array = to_array(value, None if dtype is None else as_dtype(dtype))
         return self.graph.add_leaf(name, TensorType(array.dtype, array.shape), role, array)
 
-    # Look-up.
-
-    def __getitem__(self, name: Reference) -> SDVariable:
-        return self.graph.find(name)
-
-    def __contains__(self, name: str) -> bool:
-        return name in self.graph.variables
-
-    get_variable, has_variable = __getitem__, __contains__
-
-    def variables(self) -> list[SDVariable]:
-        return list(self.graph.variables.values())
-
-    def ops(self) -> list[DifferentialFunction]:
-        """The recorded ops, each after those that it reads."""
-        return list(self.graph.ops)
-
-    def inputs(self) -> list[str]:
-        """The names of the placeholders."""
-        return [x.name for x in self.graph.placeholders()]
-
-    def outputs(self) -> list[str]:
-        """The names of the results that no op reads."""
-        consumed = {x for op in self.graph.ops for x in op.args}
-        return [y.name for op in self.graph.ops for y in op.outputs if y not in consumed]
-
-    def name_scope(self, name: str) -> AbstractContextManager[None]:
-        """Within it, new names start with `name/`. Scopes nest."""
-        return self.graph.names.scope(name)
+    # Views.
 
     def summary(self) -> str:
         """A table of every variable with its op, dtype, shape and line."""

@@ -34,6 +34,7 @@ _SIGNATURE = b"PK\x03\x04"
 # Small enough to be still in cache when its checksum is taken.
 _CHUNK_BYTES = 1 << 20
 _BYTES_BETWEEN_SYNCS = 32 << 20
+_TOO_DEEP = f"its description is nested more than {MOST_NESTING} deep"
 
 
 def write_archive(path: PathLike, document: Document, arrays: Mapping[str, Array]) -> None:
@@ -149,7 +150,10 @@ def _read_document(file: BufferedReader, member: ZipInfo) -> Document:
     _seek(file, member)
     text = file.read(member.file_size)
     _verify(member, zlib.crc32(text))
-    document: Document = json.loads(text)
+    try:
+        document: Document = json.loads(text)
+    except RecursionError:
+        raise FileFormatError(_TOO_DEEP) from None
     version = document["version"]
     if document["format"] != "samediff" or type(version) is not int or version < 1:
         raise ValueError("it does not state its format and version")
@@ -213,4 +217,4 @@ def _too_deep(document: Document) -> str | None:
     for _ in range(MOST_NESTING):
         inside = (x for tree in level for x in (tree.values() if type(tree) is dict else tree))
         level = [x for x in inside if type(x) in (dict, list)]
-    return f"its description is nested more than {MOST_NESTING} deep" if level else None
+    return _TOO_DEEP if level else None

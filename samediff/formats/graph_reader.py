@@ -12,8 +12,9 @@ from samediff.formats.graph_writer import Record
 from samediff.formats.values import Attachments, Decoder, expect
 from samediff.graph.composite import CompositeOp
 from samediff.graph.dtypes import as_dtype
+from samediff.graph.editing import check_trainable
 from samediff.graph.function import DifferentialFunction
-from samediff.graph.graph import Graph, check_trainable
+from samediff.graph.graph import Graph
 from samediff.graph.names import Names
 from samediff.graph.shapes import declared_shape
 from samediff.graph.site import Site
@@ -35,16 +36,27 @@ class _Reader:
         self._made: dict[int, SDVariable] = {}
 
     def read(self, record: Record) -> None:
-        graph = self._graph
         self.record_ops(record["ops"])
-        variables = [self.variable(number) for number in range(len(self._table))]
-        # Recording gave the ops default names, which the saved ones have replaced.
+        self._list_by_name([self.variable(number) for number in range(len(self._table))])
+        self._graph.set_loss_variables(self._listed(record["losses"]))
+        self._graph.declared_outputs = self._listed(record["outputs"])
+
+    def _list_by_name(self, variables: list[SDVariable]) -> None:
+        """Recording gave the ops default names, which the saved ones have replaced."""
+        graph = self._graph
+        known = set(variables)
+        defaults = [x for x in graph.variables.values() if x not in known]
         graph.names, graph.variables = Names(), {}
         for x in variables:
             if x.scope is graph and (x.name or x.value is None or not x.type.weak):
                 graph.variables[graph.names.claim_exactly(x.name)] = x
         graph.names.taken.update(x.name for x in variables)
-        graph.set_loss_variables(map(self.variable, expect(record["losses"], list)))
+        for x in defaults:  # Constants for array arguments that the file leaves to their defaults.
+            x.name = graph.names.claim(None, "sd_var")
+            graph.variables[x.name] = x
+
+    def _listed(self, numbers: list[int]) -> list[SDVariable]:
+        return [self._graph.find(self.variable(number).name) for number in expect(numbers, list)]
 
     def variable(self, number: int) -> SDVariable:
         """A leaf is made on first use, since its shape may refer to the results of earlier ops."""

@@ -39,6 +39,7 @@ class _Writer:
             "variables": [self._variable(x) for x in self._table],
             "ops": ops,
             "losses": list(map(self._number_of, graph.losses)),
+            "outputs": list(map(self._number_of, graph.declared_outputs)),
         }
 
     def _enter(self, variables: Iterable[SDVariable]) -> list[int]:

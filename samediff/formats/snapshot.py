@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from samediff.errors import ArgumentError, FileFormatError
 from samediff.formats.archive import Document, read_archive, reading, write_archive
 from samediff.formats.atomic import PathLike
 from samediff.formats.graph_reader import read_graph
@@ -48,7 +49,10 @@ def restore(snapshot: Snapshot, model: Model) -> None:
     _restore_random_state(document["random"], model)
     if model.training is not None and (training := document.get("training")) is not None:
         arrays = {key: attachments.take_array(member) for key, member in training["arrays"].items()}
-        model.training.restore(training["state"], arrays)
+        try:
+            model.training.restore(training["state"], arrays)
+        except ArgumentError as error:  # Such as a user's updater that has not been defined.
+            raise FileFormatError(error.reason, error.hint) from None
 
 
 def save(model: Model, path: PathLike) -> None:

@@ -105,7 +105,7 @@ class Encoder:
         for name, scalar_type in _SCALAR_TYPES.items():
             if value is scalar_type:
                 return {"type": name}
-        return self._attachments.add_object(value, f"{value!r:.80}")
+        return self._attachments.add_object(value, f"the {kind.__name__} {_shown(value)}")
 
     def size(self, size: Dim) -> Any:
         """A number, one factor, or a sum of products."""
@@ -171,6 +171,10 @@ class Decoder:
         if len(factors) > _MOST_FACTORS:
             raise ValueError(f"a size has more than {_MOST_FACTORS} factors")
         return product(map(self.size, factors))
+
+
+def _shown(value: Any) -> str:
+    return f"{getattr(value, '__name__', value)!r:.80}"
 
 
 def expect(value: Any, *kinds: type) -> Any:

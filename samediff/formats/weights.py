@@ -10,6 +10,7 @@ from types import ModuleType
 from samediff.errors import DTypeError, FileFormatError, UnknownNameError, suggest
 from samediff.formats.atomic import PathLike, replacing
 from samediff.graph.dtypes import COMPLEX128
+from samediff.graph.editing import editing
 from samediff.graph.graph import Graph, fitted_array, stored_array
 from samediff.graph.variable import SDVariable
 
@@ -37,10 +38,15 @@ def load_weights(graph: Graph, path: PathLike, strict: bool) -> list[str]:
             if strict:
                 _require_same_names(graph, found)
             stored = [x for x in _stored(graph) if x.name in found]
-            # Reading each array twice keeps only one of them in memory at a time.
-            for x in stored:
+            constants = [x for x in stored if x.constant_value is not None]
+            variables = [x for x in stored if x.constant_value is None]
+            # Reading each variable twice keeps only one of them in memory at a time.
+            for x in variables:
                 fitted_array(x, file.get_tensor(x.name))
-            for x in stored:
+            with editing(graph) as edit:
+                for x in constants:
+                    edit.set_leaf(x, "value", fitted_array(x, file.get_tensor(x.name)))
+            for x in variables:
                 graph.store(x, file.get_tensor(x.name))
     except safetensors.SafetensorError as error:
         reason = f"cannot load {os.fspath(path)!r}: it is damaged, or not in safetensors: {error}"

@@ -173,7 +173,7 @@ class DifferentialFunction(_Properties):
             self.serial = next(_serials)
         self.outputs += added
         for output in added:
-            claim_sizes(output)
+            claim_sizes(output, output.type)
         return added
 
     def replay(self, replayer: Replayer) -> Sequence[SDVariable | None]:
@@ -254,8 +254,8 @@ class Revealed(Symbol):
     """A size that only running an op reveals. The first output that has it becomes its source."""
 
 
-def claim_sizes(output: SDVariable) -> None:
-    for size in output.type.sizes or ():
+def claim_sizes(output: SDVariable, described: TensorType) -> None:
+    for size in described.sizes or ():
         if type(size) is Size and isinstance(size.atom, Revealed) and size.atom.source is None:
             size.atom.source = output
 

@@ -17,14 +17,14 @@ from samediff.errors import (
     suggest,
 )
 from samediff.graph.conversion import convert
-from samediff.graph.dtypes import UINT64, Array, DataType, is_inexact, kind
-from samediff.graph.function import DifferentialFunction, claim_sizes
+from samediff.graph.dtypes import UINT64, Array, DataType
+from samediff.graph.editing import check_loss, check_trainable, editing, replace_arg
+from samediff.graph.function import DifferentialFunction
 from samediff.graph.inference import infer_downstream
 from samediff.graph.names import Names
 from samediff.graph.replay import provenance
-from samediff.graph.scope import Recorder
+from samediff.graph.scope import Recorder, require_present
 from samediff.graph.site import callers_site
-from samediff.graph.traversal import ancestors
 from samediff.graph.types import TensorType, format_shape
 from samediff.graph.variable import Feeds, Reference, SDVariable, VariableType
 
@@ -43,6 +43,7 @@ class Graph(Recorder):
         self.variables: dict[str, SDVariable] = {}
         self.ops: list[DifferentialFunction] = []
         self.losses: list[SDVariable] = []
+        self.declared_outputs: list[SDVariable] = []
         self.version = 0
         self.inferred: dict[Any, Any] = {}
         self.random_streams = 0
@@ -96,6 +97,7 @@ class Graph(Recorder):
             # A user's composite may name its graph while it is being expanded elsewhere.
             if reference.scope.root is not self and not reference.scope.root.expands:
                 raise GraphError(f"{reference.label} belongs to another graph")
+            require_present(reference)
             return reference
         if not isinstance(reference, str):
             raise DTypeError(f"expected a variable or its name, not {reference!r:.60}")
@@ -113,18 +115,22 @@ class Graph(Recorder):
     def set_loss_variables(self, references: Iterable[Reference]) -> None:
         losses = list(dict.fromkeys(map(self.find, references)))
         for loss in losses:
-            if kind(loss.dtype) != "f":
-                raise DTypeError(f"a loss must be a float, but {loss.label} is {loss.dtype}")
+            check_loss(loss, loss.dtype)
         self.losses = losses
 
     # Edits. Each is checked in full before anything changes.
 
     def rename(self, variable: SDVariable, name: str) -> None:
+        require_present(variable)
         if self.names.prefix + name == variable.name:
             return
         name = self.names.claim(name, "")
         self.names.taken.discard(variable.name)
-        self.variables.pop(variable.name, None)
+        if variable is next(reversed(self.variables.values()), None):
+            del self.variables[variable.name]
+        elif variable.name in self.variables:
+            # It keeps its place, on which the order of inputs and gradients rests.
+            self.variables = {name if x is variable else x.name: x for x in self.variables.values()}
         self._list(variable, name)
         if variable.creator is not None and variable is variable.creator.output:
             variable.creator.own_name = name
@@ -135,13 +141,8 @@ class Graph(Recorder):
         if variable.variable_type is VariableType.VARIABLE:
             stored_array(variable)[...] = array  # Compiled functions hold on to this memory.
             return
-        previous, variable.value = variable.value, array.copy()
-        try:
-            readers = [op for op in self.ops if variable in set(op.args)]
-            self._retype(infer_downstream(self.ops, {}, readers))
-        except SameDiffError:
-            variable.value = previous
-            raise
+        with editing(self) as edit:
+            edit.set_leaf(variable, "value", array.copy())
 
     def types_with(self, dtypes: Mapping[SDVariable, DataType]) -> dict[SDVariable, TensorType]:
         """The types that would change if these variables had these dtypes."""
@@ -158,34 +159,14 @@ class Graph(Recorder):
         types = self.types_with(dtypes)
         for leaf, dtype in dtypes.items():
             leaf.value = None if leaf.value is None else leaf.value.astype(dtype)
-        self._retype(types)
+        self.retype(types)
 
-    def replace_arg(self, op: DifferentialFunction, i: int, replacement: SDVariable) -> None:
-        if op.scope is not self:
-            raise op.blame(GraphError("an op inside a body cannot be edited"))
-        needed = set(ancestors([self.find(replacement)])[0])
-        if op in needed:
-            raise op.blame(GraphError(f"reading {replacement.label} would make a cycle"))
-        # What the new argument needs moves ahead of the op; all else keeps its order.
-        order = sorted(
-            self.ops, key=lambda other: other.serial >= op.serial and other not in needed
-        )
-        previous, args = op.args, list(op.args)
-        args[i] = replacement
-        op.args = tuple(args)
-        try:
-            self._retype(infer_downstream(order, {}, [op]))
-        except SameDiffError:
-            op.args = previous
-            raise
-        for other, serial in zip(order, [other.serial for other in self.ops]):
-            other.serial = serial
-        self.ops = order
+    def replace_arg(self, op: DifferentialFunction, i: int, replacement: Reference) -> None:
+        replace_arg(op, i, self.find(replacement))
 
-    def _retype(self, types: Mapping[SDVariable, TensorType]) -> None:
+    def retype(self, types: Mapping[SDVariable, TensorType]) -> None:
         for variable, described in types.items():
             variable.type = described
-            claim_sizes(variable)
         self.version += 1
 
 
@@ -205,11 +186,3 @@ def fitted_array(variable: SDVariable, value: ArrayLike) -> Array:
             f" but the array has shape {format_shape(array.shape)}"
         )
     return array
-
-
-def check_trainable(role: VariableType, dtype: DataType, name: str | None) -> None:
-    if role is VariableType.VARIABLE and not is_inexact(dtype):
-        raise DTypeError(
-            f"variable {name!r} would be {dtype}, but only floats and complex numbers are trained",
-            "Give it float values, or make it a constant.",
-        )

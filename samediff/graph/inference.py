@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cache
 from itertools import product
 from typing import Any
 
 from samediff.errors import SameDiffError, ShapeError
 from samediff.graph.dtypes import is_integer
-from samediff.graph.function import DifferentialFunction, Revealed
+from samediff.graph.function import DifferentialFunction, Revealed, claim_sizes
+from samediff.graph.replay import Body
 from samediff.graph.scope import Scope
-from samediff.graph.sizes import Atom, Dim, Shape, Size, Symbol, unknowns
+from samediff.graph.shapes import replace_axis
+from samediff.graph.sizes import Atom, Dim, Shape, Size, Symbol, substitute, unknowns
 from samediff.graph.trees import leaves, map_tree
 from samediff.graph.types import TensorType
 from samediff.graph.variable import SDVariable
@@ -120,16 +123,49 @@ def infer_with(op: DifferentialFunction, types: Sequence[TensorType]) -> Sequenc
 
 
 def infer_downstream(
-    ops: Iterable[DifferentialFunction],
+    ops: Sequence[DifferentialFunction],
     changes: Mapping[SDVariable, TensorType],
     edited: Iterable[DifferentialFunction] = (),
 ) -> dict[SDVariable, TensorType]:
     """The greedy pass: every type that differs once `changes` are made. It changes nothing."""
     types, stale = dict(changes), set(edited)
+    in_use = cache(lambda: set(_symbols_in_properties(ops)))
     for op in ops:
         if op in stale or any(x in types for x in op.args):
             inferred = infer_with(op, [types.get(x, x.type) for x in op.args])
             if len(inferred) != len(op.outputs):
                 raise op.blame(ShapeError("the change would alter its number of results"))
+            inferred = _with_former_symbols(op, inferred, in_use)
             types.update({y: t for y, t in zip(op.outputs, inferred) if t != y.type})
     return types
+
+
+def _with_former_symbols(
+    op: DifferentialFunction, inferred: Sequence[TensorType], in_use: Callable[[], set[Atom]]
+) -> list[TensorType]:
+    """A size that `op` reveals keeps its symbol, through which other ops may refer to it."""
+    types, former = list(inferred), dict[Atom, Dim]()
+    for i, axis, symbol in op.revealed_sizes():
+        sizes = types[i].sizes
+        if sizes is None or len(sizes) != op.outputs[i].ndim:
+            continue
+        atom = getattr(sizes[axis], "atom", None)
+        if isinstance(atom, Revealed) and atom.source is None and atom not in former:
+            former[atom] = symbol.size
+        elif symbol in in_use() and op.outputs[i].sizes[axis] == symbol.size:
+            types[i] = types[i]._replace(sizes=replace_axis(sizes, axis, symbol.size))
+    for i, y in enumerate(op.outputs):
+        sizes = types[i].sizes
+        if former and sizes is not None:
+            types[i] = types[i]._replace(sizes=tuple(substitute(n, former) for n in sizes))
+        claim_sizes(y, types[i])
+    return types
+
+
+def _symbols_in_properties(ops: Iterable[DifferentialFunction]) -> Iterator[Atom]:
+    for op in ops:
+        for leaf in leaves(list(op.__dict__.values())):
+            if isinstance(leaf, Body):
+                yield from _symbols_in_properties(leaf.ops)
+            elif isinstance(leaf, Size):
+                yield from unknowns(leaf)

@@ -26,6 +26,8 @@ class Scope:
 
     # The counter of the loop that this is the body of.
     step: SDVariable | None = None
+    # Whether it holds what an edit took out of the graph.
+    removed = False
 
     def __init__(self, parent: Scope, *, scratch: bool = False) -> None:
         self.root: Recorder = parent.root
@@ -110,11 +112,17 @@ def scope_of(variables: Sequence[SDVariable]) -> Scope:
             raise GraphError(
                 f"{variables[0].label} and {variable.label} belong to different graphs"
             )
+        require_present(variable)
         raise GraphError(
             f"{variable.label} exists only inside the body of a loop, branch or mapped function",
             "Return it from the body to use it outside.",
         )
     return scope
+
+
+def require_present(variable: SDVariable) -> None:
+    if variable.scope.removed:
+        raise GraphError(f"{variable.label} was removed from its graph by an edit")
 
 
 def require_zero(size: Dim, error: SameDiffError) -> None:

@@ -7,9 +7,11 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, Protocol
 
-from samediff.errors import SameDiffError
-from samediff.graph.dtypes import Array
+from samediff.errors import DTypeError, GraphError, SameDiffError
+from samediff.graph.dtypes import Array, is_complex
 from samediff.graph.graph import Graph
+from samediff.graph.scope import require_present
+from samediff.graph.variable import SDVariable, VariableType
 from samediff.passes.expand import expand
 from samediff.passes.plan import Plan, Request
 from samediff.runtime.feeds import converted_feeds, require_inputs
@@ -46,6 +48,10 @@ class Function:
 
     def _start_over(self) -> None:
         request = self.request
+        for x in (*request.inputs, *request.outputs, *request.updates.values()):
+            require_present(x)
+        for target, value in request.updates.items():
+            _check_update(target, value)
         require_inputs(request.inputs, [*request.outputs, *request.updates.values()])
         self._plans: dict[Variant, Plan | None] = {}
         self._variants: dict[Variant, Executor] = {}
@@ -105,6 +111,14 @@ class Function:
             request = replace(self.request, training=not self.request.training)
             self._other_mode = Function(self._graph, request, self._backend, self._single)
         return self._other_mode
+
+
+def _check_update(target: SDVariable, value: SDVariable) -> None:
+    if target.variable_type is not VariableType.VARIABLE:
+        role = target.variable_type.value
+        raise GraphError(f"only a variable can be updated, but {target.label} is of type {role}")
+    if is_complex(value.dtype) and not is_complex(target.dtype):
+        raise DTypeError(f"{target.label} is {target.dtype}, but its update is {value.dtype}")
 
 
 def _nothing_compiled(arrays: tuple[Any, ...]) -> None:

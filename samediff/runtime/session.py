@@ -8,11 +8,11 @@ from typing import Any
 from samediff.autodiff.gradients import gradients
 from samediff.autodiff.loss import loss_variables
 from samediff.errors import ArgumentError, DTypeError, FeedError, GraphError
-from samediff.graph.dtypes import Array, is_complex
+from samediff.graph.dtypes import Array
 from samediff.graph.graph import Graph
 from samediff.graph.scope import Scope
 from samediff.graph.seams import execution
-from samediff.graph.variable import Feeds, Reference, SDVariable, VariableType
+from samediff.graph.variable import Feeds, Reference, SDVariable
 from samediff.passes.plan import Request
 from samediff.runtime.backends import BACKENDS
 from samediff.runtime.feeds import fed_placeholder
@@ -47,8 +47,6 @@ class Session:
             {find(x): find(y) for x, y in updates.items()},
             training,
         )
-        for target, value in request.updates.items():
-            _check_update(target, value)
         return Function(self._graph, request, BACKENDS[self.backend], single)
 
     def evaluate(self, variable: SDVariable, feeds: Feeds | None, training: bool) -> Array:
@@ -110,14 +108,6 @@ class Session:
             names += [x.name for x in xs]
         request = Request(inputs, outputs, {}, training)
         return Function(graph, request, BACKENDS[self.backend], single=False), names
-
-
-def _check_update(target: SDVariable, value: SDVariable) -> None:
-    if target.variable_type is not VariableType.VARIABLE:
-        role = target.variable_type.value
-        raise GraphError(f"only a variable can be updated, but {target.label} is of type {role}")
-    if is_complex(value.dtype) and not is_complex(target.dtype):
-        raise DTypeError(f"{target.label} is {target.dtype}, but its update is {value.dtype}")
 
 
 def _run_eagerly(record: Callable[[], Sequence[SDVariable]]) -> tuple[Array, ...]:
