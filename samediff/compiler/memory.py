@@ -64,6 +64,7 @@ class _Planner:
         if buffer.storage is Storage.OUTPUT or buffer in plan.on_stack:
             return
         small = isinstance(nbytes, int) and nbytes <= _LARGEST_ON_STACK
+        small &= buffer.storage is not Storage.GROWING
         if small and (self._stack_bytes < _STACK_BUDGET or int(nbytes) <= 8):
             self._stack_bytes += int(nbytes)
             plan.on_stack.add(buffer)

@@ -27,3 +27,10 @@ def test_narrowing_store_of_one_lane_leaves_its_neighbour(dtype):
 def test_product_of_sizes_that_only_a_condition_makes_equal():
     x, y = np.ones((3, 4)), np.ones((2, 6))
     assert native(lambda x, y: x.ravel() @ y.ravel(), x, y, open_sizes=True) == 12
+
+
+def test_gradient_of_a_while_loop_whose_state_is_empty():
+    sd = SameDiff()
+    x = sd.placeholder("x", "float64", (0,))
+    _, y = sd.while_loop([0, x], lambda i, y: i < 3, lambda i, y: [i + 1, np.sin(y)])
+    assert sd.gradients(y, x)[0].eval({x: []}).shape == (0,)
