@@ -34,3 +34,9 @@ def test_gradient_of_a_while_loop_whose_state_is_empty():
     x = sd.placeholder("x", "float64", (0,))
     _, y = sd.while_loop([0, x], lambda i, y: i < 3, lambda i, y: [i + 1, np.sin(y)])
     assert sd.gradients(y, x)[0].eval({x: []}).shape == (0,)
+
+
+def test_region_whose_rows_touch_no_memory():
+    sd = SameDiff()
+    x = sd.placeholder("x", "float64", ())
+    assert sd.broadcast_to(x, (300, 400)).sum().eval({x: 2}) == 240_000
