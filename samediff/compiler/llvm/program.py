@@ -215,9 +215,12 @@ class ProgramEmitter:
         if repeat.taken:
             self.define(repeat.taken, self.size(counter.size))
 
+    def _count_work(self, steps: Sequence[Step]) -> None:
+        self._work.set(self._work.get() + self.size(sum((step.work for step in steps), 16)))
+
     def _poll(self, repeat: Repeat) -> None:
         builder = self._builder
-        self._work.set(self._work.get() + self.size(sum((step.work for step in repeat.body), 16)))
+        self._count_work([*repeat.body, *repeat.write_back])
         with builder.when(self._work.get() > _WORK_BETWEEN_POLLS, rare=True):
             self._work.set(0)
             self.stop_if(builder.call("samediff_poll", INT64) == 0, Status.RAISED)
@@ -228,6 +231,7 @@ class ProgramEmitter:
         for holds, side in zip((condition, ~condition), choice.sides):
             with self._builder.when(holds):
                 self.emit(side)
+                self._count_work(side)
 
     @_step.register
     def _(self, step: Define) -> None:
