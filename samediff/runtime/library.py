@@ -56,13 +56,12 @@ class Library:
         loaded = machine.link(
             compiled("library", target, lambda: str(build_library(target))), names
         )
-        self.addresses: dict[str, int] = {name: loaded[name] for name in names}
+        self.addresses: dict[str, int] = loaded
         self.free_workspace = ctypes.PYFUNCTYPE(None, _ADDRESS)(loaded["samediff_free_workspace"])
         self._records = np.zeros((self.threads + 1, RECORD_WORDS), np.int64)
         self.pool = -(-self._records.ctypes.data // 128) * 128
         # The workers run this code and read these records until the process ends.
-        loaded.detach()
-        python_function("Py_IncRef", None, ctypes.py_object)(self._records)
+        python_function("Py_IncRef", None, ctypes.py_object)(self)
         self._start_workers()
         os.register_at_fork(after_in_child=self._start_workers)
 

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterable, Mapping
-from functools import cache
+import weakref
+from collections.abc import Mapping, Sequence
+from functools import cache, lru_cache
 from itertools import count
 from typing import Any
 
@@ -14,6 +15,7 @@ from samediff.compiler.target import Target
 
 LLVM_VERSION = llvm.llvm_version_info
 
+_LIBRARIES_PER_JIT = 32
 _libraries = count()
 _lock = threading.Lock()
 
@@ -48,15 +50,21 @@ def optimized(text: str, target: Target) -> Any:
     """The parsed module after a few cheap passes. Its vectors and loops are explicit already."""
     module = llvm.parse_assembly(text, llvm.create_context())
     module.verify()
+    options = llvm.create_pipeline_tuning_options(speed_level=2)
+    _passes().run(module, llvm.create_pass_builder(_machine(target), options))
+    return module
+
+
+@cache
+def _passes() -> Any:
+    """There is just one, because llvmlite never frees a pass manager."""
     passes = llvm.create_new_module_pass_manager()
     passes.add_always_inliner_pass()
     passes.add_global_dead_code_eliminate_pass()
     passes.add_sroa_pass()
     passes.add_instruction_combine_pass()
     passes.add_simplify_cfg_pass()
-    options = llvm.create_pipeline_tuning_options(speed_level=2)
-    passes.run(module, llvm.create_pass_builder(_machine(target), options))
-    return module
+    return passes
 
 
 def object_code(text: str, target: Target) -> bytes:
@@ -71,17 +79,27 @@ def assembly(text: str, target: Target) -> str:
     return listing
 
 
-@cache
-def _jit() -> Any:
+@lru_cache(maxsize=1)
+def _jit(generation: int) -> Any:
+    """A JIT keeps some memory for all that it has ever loaded, so each gives way to a new one."""
     return llvm.create_lljit_compiler(_machine(host()))
 
 
-def link(code: bytes, exports: Iterable[str], imports: Mapping[str, int] | None = None) -> Any:
-    """Load object code. The result maps each export to its address, and unloads it when dropped."""
+class Loaded(dict[str, int]):
+    """The address of each export. The code is unloaded when this is dropped."""
+
+
+def link(code: bytes, exports: Sequence[str], imports: Mapping[str, int] | None = None) -> Loaded:
     library = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
     for name in exports:
         library.export_symbol(name)
     for name, address in (imports or {}).items():
         library.import_symbol(name, address)
     with _lock:
-        return library.link(_jit(), f"samediff{next(_libraries)}")
+        number = next(_libraries)
+        jit = _jit(number // _LIBRARIES_PER_JIT)
+        tracker = library.link(jit, f"samediff{number}")
+    loaded = Loaded({name: tracker[name] for name in exports})
+    # The JIT must outlast its code. At exit the code stays, since a thread may be running it.
+    weakref.finalize(loaded, lambda _: tracker.close(), jit).atexit = False
+    return loaded
