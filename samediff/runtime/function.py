@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, Protocol
@@ -14,6 +13,7 @@ from samediff.graph.scope import require_present
 from samediff.graph.variable import SDVariable, VariableType
 from samediff.passes.expand import expand
 from samediff.passes.plan import Plan, Request
+from samediff.runtime import compiling
 from samediff.runtime.feeds import converted_feeds, require_inputs
 
 Run = Callable[[tuple[Any, ...]], tuple[Array, ...] | None]
@@ -42,7 +42,6 @@ class Function:
     ) -> None:
         self.request = request
         self._graph, self._backend, self._single = graph, backend, single
-        self._lock = threading.RLock()
         self._other_mode: Function | None = None
         self._start_over()
 
@@ -76,7 +75,7 @@ class Function:
 
     def executor_for(self, shapes: Sequence[tuple[int, ...]]) -> Executor:
         """The most general variant that takes feeds of these shapes, compiled if it is new."""
-        with self._lock:
+        with compiling.lock:
             if self._version != self._graph.version or len(self._variants) > _MOST_VARIANTS:
                 self._start_over()
             *general, exact = self._variants_for(shapes)

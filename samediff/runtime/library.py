@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ctypes
 import os
-import threading
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -16,6 +15,7 @@ from samediff.compiler.llvm.library import build_library
 from samediff.compiler.llvm.library.pool import RECORD_WORDS, Thread
 from samediff.compiler.target import Target
 from samediff.errors import ArgumentError
+from samediff.runtime import compiling
 from samediff.runtime.disk_cache import cached
 
 _EXPORTS = """
@@ -23,7 +23,6 @@ _EXPORTS = """
     new_workspace parallel poll reserve work
 """
 _ADDRESS = ctypes.c_void_p
-_lock = threading.Lock()
 
 
 def python_function(name: str, result: Any, *parameters: Any) -> Any:
@@ -79,7 +78,7 @@ class Library:
 
 
 def library() -> Library:
-    with _lock:
+    with compiling.lock:
         return _the_library()
 
 

@@ -18,6 +18,7 @@ from samediff.graph.dtypes import as_dtype
 from samediff.passes.listing import listing
 from samediff.passes.plan import Plan
 from samediff.passes.simplify import simplify
+from samediff.runtime import compiling
 from samediff.runtime.callbacks import Callbacks
 from samediff.runtime.function import Run
 from samediff.runtime.library import compiled, library, python_function
@@ -55,9 +56,12 @@ class _Binding(np.ndarray):
 def _load(plan: Plan, target: Target, careful: bool) -> Run:
     shared = library()
     description = f"{shared.threads} threads, careful: {careful}\n{listing(plan)}"
-    code = compiled(description, target, lambda: llvm_text(plan, target, shared.threads, careful))
     load_careful = cache(lambda: _load(plan, target, careful=True))
-    return bind(plan, code, Callbacks(plan), lambda feeds: load_careful()(feeds))
+    with compiling.lock:
+        code = compiled(
+            description, target, lambda: llvm_text(plan, target, shared.threads, careful)
+        )
+        return bind(plan, code, Callbacks(plan), lambda feeds: load_careful()(feeds))
 
 
 def bind(
