@@ -5,7 +5,9 @@ from __future__ import annotations
 import ctypes
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -23,6 +25,7 @@ _EXPORTS = """
     new_workspace parallel poll reserve work
 """
 _ADDRESS = ctypes.c_void_p
+_CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
 
 
 def python_function(name: str, result: Any, *parameters: Any) -> Any:
@@ -38,14 +41,19 @@ def compiled(description: str, target: Target, llvm_text: Callable[[], str]) -> 
 def thread_count() -> int:
     setting = os.environ.get("SAMEDIFF_NUM_THREADS", "").strip()
     if not setting:
-        return (
-            len(os.sched_getaffinity(0))
-            if hasattr(os, "sched_getaffinity")
-            else os.cpu_count() or 1
-        )
+        return _usable_cores()
     if not setting.isdecimal() or not 1 <= int(setting) <= 1024:
         raise ArgumentError(f"SAMEDIFF_NUM_THREADS must be from 1 to 1024, not {setting!r}")
     return int(setting)
+
+
+def _usable_cores() -> int:
+    """A container may see all cores, but be allowed the time of only a few."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    with suppress(OSError, ValueError):
+        quota, period = map(int, _CPU_QUOTA.read_text().split())
+        cores = min(cores or 1, -(-quota // period))
+    return cores or 1
 
 
 class Library:
