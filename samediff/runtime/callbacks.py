@@ -24,8 +24,8 @@ class Callbacks:
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
         self._symbols: dict[DifferentialFunction, list[Atom]] = {}
-        # By frame: results whose sizes the native code has been told, but has no room for yet.
-        self._waiting: dict[int, list[Array]] = {}
+        # By op and frame: results whose sizes the native code knows, but has no room for yet.
+        self._waiting: dict[tuple[int, int], list[Array]] = {}
 
     @cached_property
     def _ops(self) -> list[DifferentialFunction]:
@@ -41,7 +41,7 @@ class Callbacks:
         fields = frame.tolist()
         sizes, places = dict(zip(symbols, fields)), fields[len(symbols) :]
         reveals = -1 in sizes.values()
-        results = None if reveals else self._waiting.pop(address, None)
+        results = None if reveals else self._waiting.pop((number, address), None)
         if results is None:
             # A user's op might keep its arguments, whose memory will be used again.
             lend = read_only if type(op).__module__.startswith("samediff.") else np.array
@@ -52,7 +52,7 @@ class Callbacks:
                 results = evaluate(op, arguments, sizes)  # type: ignore[arg-type]
         if reveals:
             frame[: len(symbols)] = list(sizes.values())
-            self._waiting[address] = results
+            self._waiting[number, address] = results
             return
         for place, y, result in zip(places[len(op.args) :], op.outputs, results):
             _at(place, y, sizes)[...] = result
