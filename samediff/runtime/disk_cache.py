@@ -53,9 +53,10 @@ def _checksum(path: Path, code: bytes) -> bytes:
 
 
 def _read(path: Path) -> bytes | None:
-    with path.open("rb") as file:
+    # Opening a pipe would otherwise wait for a writer.
+    with open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK)) as file:
         # It will be run, so nobody else may have written it.
-        status, content = os.fstat(file.fileno()), file.read()
+        status, content = os.fstat(file.fileno()), file.read() or b""
     checksum, code = content[:_DIGEST_BYTES], content[_DIGEST_BYTES:]
     if status.st_uid != os.getuid() or status.st_mode & 0o022 or checksum != _checksum(path, code):
         return None
