@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import random
+import re
 import sys
 import tempfile
 import traceback
@@ -32,7 +33,9 @@ def _simpler(source):
         if line.startswith(("output", "update")):
             changes = ["", *(f"output({x})" for x in names_in(_definition(line, lines)))]
         else:
-            changes = [f"{target} = {x}" for x in names_in(expression) if x != expression]
+            changes = [f"{target} = {x}" for x in names_in(expression)]
+        if re.fullmatch(r"[a-z]\d+", expression):
+            yield without_dead_code(re.sub(rf"\b{target.strip()}\b(?! =)", expression, source))
         for change in dict.fromkeys(changes):
             if change != line:
                 yield without_dead_code("\n".join([*lines[:i], change, *lines[i + 1 :]]))

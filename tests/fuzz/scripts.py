@@ -2,6 +2,7 @@
 
 import re
 import zlib
+from textwrap import dedent, indent
 
 import numpy as np
 
@@ -75,16 +76,12 @@ def names_in(text):
 
 
 def without_dead_code(source):
-    """`source` without the lines whose results nothing uses."""
+    """`source` without the lines and functions whose results nothing uses."""
     needed, kept = set(), []
     for statement in reversed(re.findall(r"^\S.*(?:\n .*)*", source, re.MULTILINE)):
-        defined = names_in(re.split(r"[=(]", statement)[0])
+        head, _, body = statement.partition("\n")
+        defined = [] if head.startswith("return") else names_in(re.split(r"[=(]", head)[0])
         if not defined or needed.intersection(defined):
-            lines = []
-            for line in reversed(statement.splitlines()):
-                targets = names_in(re.split(r"[=(]", line)[0]) if " = " in line else []
-                if not targets or needed.intersection(targets):
-                    needed.update(names_in(line))
-                    lines.append(line)
-            kept += lines
+            kept.append(f"{head}\n{indent(without_dead_code(dedent(body)), '    ')}".rstrip())
+            needed.update(names_in(kept[-1]))
     return "\n".join(reversed(kept))
