@@ -103,6 +103,10 @@ class IterationLimitError(SameDiffError, RuntimeError):
     """A loop that reached its `max_iterations`."""
 
 
+class NonFiniteError(SameDiffError, FloatingPointError):
+    """A training step whose loss or gradient is NaN or infinite."""
+
+
 def suggest(name: str, known: Iterable[str]) -> str | None:
     """A hint that offers the known name nearest to a misspelt one."""
     matches = get_close_matches(name, list(known), n=1, cutoff=0.5)

@@ -26,7 +26,16 @@ from samediff.ops import control_flow, tensor_array
 from samediff.runtime.feeds import fed_placeholder
 from samediff.runtime.function import Function
 from samediff.runtime.session import Session
-from samediff.training.state import TrainingState
+from samediff.training import (
+    History,
+    Listener,
+    Metric,
+    TrainingConfig,
+    TrainingState,
+    evaluation,
+    loop,
+)
+from samediff.training.data import Data
 
 if TYPE_CHECKING:
     import networkx
@@ -298,6 +307,49 @@ class SameDiff(Edits, Files):
             max_elements=max_elements,
         )
         return True
+
+    # Training.
+
+    def fit(
+        self,
+        data: Data,
+        epochs: int = 1,
+        *,
+        config: TrainingConfig | None = None,
+        validation: Data | None = None,
+        validation_frequency: int = 1,
+        listeners: Listener | Sequence[Listener] = (),
+        progress: bool | None = None,
+        **settings: Any,
+    ) -> History:
+        """Train for `epochs` more epochs on a dict of arrays, or on an iterable of such batches.
+
+        `settings` change fields of `config`, such as `updater=` and `batch_size=`; by default that
+        is the one used last. A progress bar shows by default on a terminal.
+
+        >>> from samediff.training import Sgd
+        >>> sd = SameDiff()
+        >>> loss = (sd.var("w", 0.0) - sd.placeholder("x", "float64", (None,))) ** 2
+        >>> sd.fit({"x": [4.0]}, epochs=3, updater=Sgd(0.25)).loss
+        [16.0, 4.0, 1.0]
+        """
+        return loop.fit(
+            self,
+            data,
+            epochs,
+            config,
+            settings,
+            validation,
+            validation_frequency,
+            listeners,
+            progress,
+        )
+
+    def evaluate(
+        self, data: Data, *metrics: Metric, batch_size: int | None = None
+    ) -> dict[str, Any]:
+        """The loss and the scores of `metrics` by name. Defaults are those of the last `fit`."""
+        return evaluation.evaluate(self.training_state, self.backend, data, metrics, batch_size)
 
     def _variables(self, references: References) -> list[SDVariable]:
         return [self.graph.find(x) for x in _as_tuple(references)]

@@ -1,6 +1,9 @@
 """What `SameDiff.fit` and `SameDiff.evaluate` take and give."""
 
 from samediff.training.config import TrainingConfig
+from samediff.training.distributed.cluster import world
+from samediff.training.history import History
+from samediff.training.listeners import CheckpointListener, EarlyStopping, Listener, ScoreListener
 from samediff.training.metrics import (
     Classification,
     Comparison,
@@ -20,6 +23,7 @@ from samediff.training.regularization import (
     Regularization,
     WeightDecay,
 )
+from samediff.training.run import Run
 from samediff.training.schedules import (
     CosineSchedule,
     CycleSchedule,
@@ -60,6 +64,7 @@ __all__ = [
     "Adam",
     "AdamW",
     "AllReduce",
+    "CheckpointListener",
     "Classification",
     "ClipByGlobalNorm",
     "ClipByNorm",
@@ -68,10 +73,13 @@ __all__ = [
     "Comparison",
     "CosineSchedule",
     "CycleSchedule",
+    "EarlyStopping",
     "ExponentialSchedule",
     "FixedSchedule",
     "GradientSharing",
+    "History",
     "InverseSchedule",
+    "Listener",
     "MapSchedule",
     "Mean",
     "Metric",
@@ -85,7 +93,9 @@ __all__ = [
     "Regularization",
     "RmsProp",
     "Roc",
+    "Run",
     "Schedule",
+    "ScoreListener",
     "Sgd",
     "SigmoidSchedule",
     "StepSchedule",
@@ -93,4 +103,5 @@ __all__ = [
     "TrainingState",
     "Updater",
     "WeightDecay",
+    "world",
 ]

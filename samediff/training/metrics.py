@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import field
 from typing import Any
 
@@ -12,7 +13,7 @@ from samediff.errors import ArgumentError, OutOfRangeError, ShapeError
 from samediff.graph.dtypes import Array
 from samediff.graph.types import format_shape
 from samediff.graph.variable import Reference
-from samediff.training.settings import Setting, name_of
+from samediff.training.settings import Setting, as_tuple, name_of
 
 Scores = dict[str, Any]
 
@@ -256,9 +257,10 @@ def _ratio(a: Any, b: Any, otherwise: float = 0.0) -> Array:
 class Tally:
     """The summaries of some metrics over the batches so far."""
 
-    def __init__(self, metrics: tuple[Metric, ...]) -> None:
-        self._metrics = metrics
-        self.rows: list[list[Array]] = [[] for _ in metrics]
+    def __init__(self, metrics: Metric | Sequence[Metric]) -> None:
+        self._metrics: tuple[Metric, ...] = as_tuple(metrics)
+        self.rows: list[list[Array]] = [[] for _ in self._metrics]
+        self.variables = tuple({name_of(x): 0 for m in self._metrics for x in m.variables})
 
     def add(self, values: dict[Any, Array]) -> None:
         for metric, rows in zip(self._metrics, self.rows):
@@ -266,9 +268,11 @@ class Tally:
             if arrays[0].size:
                 rows.append(metric.summarize(*arrays))
 
-    def scores(self) -> Scores:
+    def scores(self, *tallies: list[list[Array]]) -> Scores:
+        """The scores over these batches, or over those of several tallies, given their `rows`."""
         scores: Scores = {}
-        for metric, rows in zip(self._metrics, self.rows):
+        for metric, *parts in zip(self._metrics, *(tallies or [self.rows])):
+            rows = [row for part in parts for row in part]
             for name, value in (metric.report(np.concatenate(rows)) if rows else {}).items():
                 key = f"{metric.name}/{name}" if metric.name else name
                 if key in scores:

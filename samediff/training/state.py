@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -15,8 +15,10 @@ from samediff.graph.types import TensorType
 from samediff.graph.variable import SDVariable, VariableType
 from samediff.training.config import TrainingConfig
 from samediff.training.regularization import Regularization
+from samediff.training.schedules import current
 from samediff.training.settings import as_tuple, counted, from_json, require_kind, to_json
 
+T = TypeVar("T")
 Arrays = dict[str, Array]
 
 _COUNTERS = ("iteration", "epoch", "updater_steps")
@@ -64,8 +66,8 @@ class TrainingState:
         # For gradient sharing: this rank's encoder, and on rank 0 the `own_arrays` of the others.
         self.encoder: Array | None = None
         self.peers: list[Arrays] = []
-        # Compiled steps, which hold on to the memory of `slots`.
-        self.compiled: dict[Any, Any] = {}
+        # A compiled step holds on to the memory of `slots`.
+        self._remembered: dict[str, tuple[Any, Any]] = {}
 
     def configure(self, config: TrainingConfig) -> None:
         """Use `config` from now on. The updater's state stays if its class does."""
@@ -73,6 +75,22 @@ class TrainingState:
         if self.config is not None and type(config.updater) is not type(self.config.updater):
             self._reset_updater()
         self.config = config
+
+    def count_step(self, progress: EpochProgress, loss: float, examples: int) -> None:
+        self.iteration += 1
+        self.updater_steps += 1
+        self.progress = progress
+        progress.batches += 1
+        progress.examples += examples
+        progress.weighted_loss += loss * examples
+
+    def remembered(self, job: str, key: Any, build: Callable[[], T]) -> T:
+        """What was last built for `job`, unless `key` or the graph has changed since."""
+        key = key, self.graph.version
+        if job not in self._remembered or self._remembered[job][0] != key:
+            self._remembered[job] = key, build()
+        built: T = self._remembered[job][1]
+        return built
 
     def slot(self, name: str, weight: SDVariable, dtype: DataType, initial: float) -> Array:
         """The array that is kept under `name` for a weight."""
@@ -87,23 +105,34 @@ class TrainingState:
         names = regularization.variables
         return self.graph.trainable() if names is None else [*map(self.graph.find, as_tuple(names))]
 
+    def regularization_score(self) -> float:
+        """The sum of the regularisers' penalties, which the reported loss leaves out."""
+        return sum(
+            current(r.coefficient, self) * r.penalty(w.get_arr())
+            for r in (self.config.regularizers if self.config else ())
+            for w in self.regularized(r)
+        )
+
     # Files.
+
+    @staticmethod
+    def slot_key(name: str, weight: SDVariable) -> str:
+        return f"slots/{name}/{weight.name}"
+
+    def counters(self) -> dict[str, Any]:
+        progress = self.progress and asdict(self.progress)
+        return {**{name: getattr(self, name) for name in _COUNTERS}, "progress": progress}
 
     def own_arrays(self) -> Arrays:
         """Read-only views of the arrays that this process keeps."""
-        arrays = {f"slots/{name}/{w.name}": kept for (name, w), kept in self.slots.items()}
+        arrays = {self.slot_key(*key): kept for key, kept in self.slots.items()}
         if self.encoder is not None:
             arrays["encoder"] = self.encoder
         return {key: np.broadcast_to(array, array.shape) for key, array in arrays.items()}
 
     def to_record(self) -> tuple[dict[str, Any], Arrays]:
         """The state as a dict for JSON and arrays by name. The arrays are views, not copies."""
-        record = {
-            "config": to_json(self.config),
-            **{name: getattr(self, name) for name in _COUNTERS},
-            "progress": self.progress and asdict(self.progress),
-            "peers": len(self.peers),
-        }
+        record = {"config": to_json(self.config), **self.counters(), "peers": len(self.peers)}
         arrays = self.own_arrays()
         for rank, theirs in enumerate(self.peers, 1):
             arrays.update({f"rank{rank}/{key}": array for key, array in theirs.items()})

@@ -1,0 +1,109 @@
+"""Turning a residual into messages, with a threshold and a format that adapt."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from samediff.graph.dtypes import INT32, Array
+from samediff.graph.sizes import Symbol
+from samediff.graph.types import TensorType
+from samediff.graph.variable import SDVariable, VariableType
+from samediff.ops import compression
+from samediff.ops.compression.messages import HEADER_WORDS, Format
+from samediff.passes.plan import Request
+from samediff.runtime.backends import BACKENDS
+from samediff.runtime.function import Function
+from samediff.training.distributed.packing import Packed
+from samediff.training.state import TrainingState, unlisted_variable
+from samediff.training.step import scratch
+from samediff.training.strategies import GradientSharing
+
+_FORMAT_WORD = 3
+_CLIPPING_PERIOD = 5
+# While updates are zero the threshold falls, and it must be able to come back in good time.
+_LOWEST_THRESHOLD_RATIO = 1e-6
+
+
+class Encoder:
+    """Messages take from `residual`, and add to `received`. Nothing encoded is ever discarded.
+
+    `state.encoder` holds the threshold and the format of the next message.
+    """
+
+    def __init__(
+        self,
+        state: TrainingState,
+        strategy: GradientSharing,
+        backend: str,
+        residual: Packed,
+        received: Packed,
+    ) -> None:
+        if state.encoder is None:
+            state.encoder = np.array([strategy.threshold, Format.BITMAP], np.float64)
+        self._state, self._strategy, self._settings = state, strategy, state.encoder
+        self._residual, self._received = residual.vector, received.vector
+        # With this many entries, a threshold message is as long as a bitmap.
+        self._most_entries = len(residual.vector) // 16 + 1
+        graph = state.graph
+
+        def function(*request: Any) -> Function:
+            return Function(graph, Request(*request), BACKENDS[backend], single=False)
+
+        with scratch(graph):
+            threshold = unlisted_variable(graph, self._settings)[0]
+            encoded = {
+                Format.BITMAP: compression.encode_bitmap(residual.whole, threshold),
+                Format.THRESHOLD: compression.encode_threshold(
+                    residual.whole, threshold, self._most_entries
+                ),
+            }
+            words = SDVariable(graph, TensorType(INT32, (Symbol().size,)), VariableType.PLACEHOLDER)
+            decoded = {
+                Format.BITMAP: compression.decode_bitmap(words, received.whole),
+                Format.THRESHOLD: compression.decode_threshold(words, received.whole),
+            }
+        self._encode = {
+            form: function([], [message], {residual.whole: rest})
+            for form, (message, rest) in encoded.items()
+        }
+        self._decode = {
+            form: function([words], [], {received.whole: added}) for form, added in decoded.items()
+        }
+
+    def encode(self) -> Array:
+        strategy, threshold, form = (
+            self._strategy,
+            self._settings[0],
+            Format(int(self._settings[1])),
+        )
+        message: Array = self._encode[form]()[0]
+        sent = _elements_sent(message)
+        if strategy.residual_limit and self._state.iteration % _CLIPPING_PERIOD == 0:
+            limit = strategy.residual_limit * threshold
+            self._residual.clip(-limit, limit, out=self._residual)
+        is_full = sent >= self._most_entries
+        low, high = (share * len(self._residual) for share in strategy.sparsity)
+        if sent > high:
+            threshold *= strategy.adaptation
+        elif sent < low and threshold > strategy.threshold * _LOWEST_THRESHOLD_RATIO:
+            threshold /= strategy.adaptation
+        if is_full or 2 * sent < self._most_entries:
+            form = Format.BITMAP if is_full else Format.THRESHOLD
+        self._settings[:] = threshold, form
+        return message
+
+    def decode(self, messages: Sequence[Array]) -> None:
+        """Make `received` the sum of `messages`."""
+        self._received.fill(0)
+        for message in messages:
+            self._decode[Format(message[_FORMAT_WORD])](message)
+
+
+def _elements_sent(message: Array) -> int:
+    body = message[HEADER_WORDS:]
+    if message[_FORMAT_WORD] == Format.THRESHOLD:
+        return len(body)
+    return int(np.bitwise_count((body | body >> 16) & 0xFFFF).sum())
