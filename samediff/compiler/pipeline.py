@@ -6,7 +6,7 @@ from samediff.compiler.in_place import remove_copies
 from samediff.compiler.llvm.entry import emit_module
 from samediff.compiler.lowering import lower
 from samediff.compiler.scheduling import schedule
-from samediff.compiler.steps import Program
+from samediff.compiler.steps import Program, add_bounds
 from samediff.compiler.target import Target
 from samediff.passes.plan import Plan
 
@@ -15,6 +15,8 @@ def scheduled_program(plan: Plan, target: Target, threads: int, careful: bool = 
     program = lower(plan, careful)
     schedule(program, target, threads)
     remove_copies(program)
+    if target.checked:
+        add_bounds(program)
     return program
 
 

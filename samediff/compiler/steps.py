@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from samediff.compiler.expressions import Axis, Buffer, Expr, Load, axes_in, estimate, walk
+from samediff.compiler.expressions import Axis, Buffer, Expr, Load, Storage, axes_in, estimate, walk
 from samediff.compiler.weights import weight
 from samediff.graph.function import DifferentialFunction
 from samediff.graph.sizes import Atom, Dim, Shape, Symbol, product, unknowns
@@ -67,6 +67,8 @@ class Stage(Step):
     tiling: Tiling | None = None
     # When profiling: the number of the counter that its nanoseconds are added to.
     clock: int | None = None
+    # In checked code: the bytes of each buffer.
+    bounds: dict[Buffer, Dim] = field(default_factory=dict)
 
     @property
     def target(self) -> Buffer:
@@ -262,6 +264,13 @@ def all_stages(program: Program) -> list[Stage]:
     return [step for group in groups for step in group if isinstance(step, Stage)]
 
 
+def add_bounds(program: Program) -> None:
+    """A growing stack has no size until its loop has ended."""
+    for stage in all_stages(program):
+        buffers = (*stage.reads, *stage.writes)
+        stage.bounds = {b: b.nbytes for b in buffers if b.storage is not Storage.GROWING}
+
+
 def symbols_of(step: Step) -> list[Atom]:
     """The run-time sizes that a stage or a region needs, in a repeatable order."""
     if isinstance(step, Region):
@@ -272,6 +281,7 @@ def symbols_of(step: Step) -> list[Atom]:
     assert isinstance(step, Stage)
     spans = step.tiling.spans if step.tiling else []
     sizes = [axis.extent for axis in step.axes] + [n for s in spans for n in (s.start, s.stop)]
+    sizes += step.bounds.values()
     for node in (step.place, *step.nodes):
         sizes += [node.offset, *node.buffer.strides] if isinstance(node, Load) else node.sizes
     return list(dict.fromkeys(a for n in sizes for a in unknowns(n) if isinstance(a, Symbol)))

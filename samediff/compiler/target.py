@@ -12,6 +12,8 @@ class Target:
     triple: str
     cpu: str
     features: frozenset[str]
+    # Whether code verifies each access against its buffer, which is for testing the compiler.
+    checked: bool = False
 
     @property
     def is_x86(self) -> bool:
@@ -37,4 +39,5 @@ class Target:
         return self.vector_bytes // dtype.itemsize
 
     def __str__(self) -> str:
-        return f"{self.triple} {self.cpu} {','.join(sorted(self.features))}"
+        features = ",".join(sorted(self.features))
+        return f"{self.triple} {self.cpu} {features}" + " checked" * self.checked

@@ -60,4 +60,4 @@ class Callbacks:
 
 def _at(address: int, x: SDVariable, sizes: dict[Atom, int]) -> Array:
     shape = [substitute(size, sizes) for size in x.sizes] if sizes else x.sizes
-    return np.ndarray(shape, x.dtype, _MEMORY, address - _FIRST_ADDRESS)  # type: ignore[arg-type]
+    return np.ndarray(shape, x.dtype, _MEMORY, address - _FIRST_ADDRESS)

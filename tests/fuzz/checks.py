@@ -30,6 +30,7 @@ _MARGIN = 4
 def check(source, target="host", differences=False):
     """Run a script's graph for `target`, and compare with NumPy.
 
+    "host", "avx2" and "sse2" may start with "checked ", which verifies each access.
     "aarch64" is compiled but not run, and "simplified" runs the rewritten plan on NumPy.
     """
     script = Script(source)
@@ -54,14 +55,15 @@ def check(source, target="host", differences=False):
 
 
 def _executor(plan, name):
-    host = machine.host()
     if name == "aarch64":
         assert machine.object_code(llvm_text(simplify(plan), _AARCH64, 2), _AARCH64)
     if name in ("aarch64", "simplified"):
         return NumpyExecutor(simplify(plan))
-    if name == "host" or not _FEATURES[name] <= host.features:
-        return NativeExecutor(plan)
-    return NativeExecutor(plan, replace(host, cpu="x86-64", features=_FEATURES[name]))
+    target = replace(machine.host(), checked=name.startswith("checked "))
+    features = _FEATURES.get(name.removeprefix("checked "))
+    if features and features <= target.features:
+        target = replace(target, cpu="x86-64", features=features)
+    return NativeExecutor(plan, target)
 
 
 def _outcome(executor, plan, feeds):

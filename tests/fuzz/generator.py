@@ -38,6 +38,8 @@ def random_case(random):
         _add_updates(w)
     source = "\n".join([*w.declarations, *w.lines, *(f"output({y})" for y in outputs)])
     target = w.pick(["host"] * 12 + ["avx2"] * 4 + ["sse2"] * 2 + ["aarch64", "simplified"])
+    if target in ("host", "avx2", "sse2") and w.chance(0.4):
+        target = f"checked {target}"
     return Case(without_dead_code(source), target, w.smooth)
 
 

@@ -46,17 +46,28 @@ def _definition(use, lines):
     return next((line for line in lines if line.startswith(start)), "")
 
 
-def shrunk(case, error):
-    """A shorter case that fails in the same place."""
-    for source in _simpler(case.source):
-        smaller = replace(case, source=source)
-        if len(source) < len(case.source) and _place(found := fault(smaller)) == _place(error):
-            return shrunk(smaller, found)
-    return case, error
+def shrunk(case, symptom):
+    """A shorter case with the same `symptom(case)`."""
+    wanted = symptom(case)
+    while True:
+        sources = (s for s in _simpler(case.source) if len(s) < len(case.source))
+        smaller = (replace(case, source=source) for source in sources)
+        found = next((other for other in smaller if symptom(other) == wanted), None)
+        if found is None:
+            return case
+        case = found
 
 
-def _place(error):
+def _place_of_fault(case):
+    error = fault(case)
     return error and traceback.extract_tb(error.__traceback__)[-1][:2]
+
+
+def _exit_status(case):
+    child = multiprocessing.get_context("fork").Process(target=fault, args=[case])
+    child.start()
+    child.join()
+    return child.exitcode
 
 
 def _report(number, case, reason):
@@ -70,8 +81,9 @@ def _run_batch(current, stop, finds):
         case = random_case(random.Random(current.value))
         if error := fault(case):
             finds.value += 1
-            case, error = shrunk(case, error)
-            _report(current.value, case, "".join(traceback.format_exception(error, limit=-2)))
+            case = shrunk(case, _place_of_fault) if fault(case) else case
+            reason = traceback.format_exception(fault(case) or error, limit=-2)
+            _report(current.value, case, "".join(reason))
         current.value += 1
 
 
@@ -92,11 +104,12 @@ def main(graphs=50_000, first=0):
             worker = context.Process(target=_run_batch, args=(current, stop, finds), daemon=True)
             worker.start()
             worker.join()
-        if worker.exitcode:
-            case = random_case(random.Random(current.value))
-            _report(current.value, case, f"The process ended with status {worker.exitcode}.")
-            finds.value += 1
-            current.value += 1
+            if worker.exitcode:
+                case = random_case(random.Random(current.value))
+                case = shrunk(case, _exit_status) if _exit_status(case) else case
+                _report(current.value, case, f"The process ended with status {worker.exitcode}.")
+                finds.value += 1
+                current.value += 1
         print(f"# {current.value - first} graphs, {finds.value} finds", flush=True)
     return finds.value > 0
 

@@ -11,6 +11,7 @@ from functools import reduce
 
 from samediff.compiler.expressions import Apply, Buffer
 from samediff.compiler.llvm.addressing import across_lanes, lanes_below
+from samediff.compiler.llvm.bounds import CheckedBuilder
 from samediff.compiler.llvm.builder import Builder, Module, Variable
 from samediff.compiler.llvm.operations import OPERATIONS
 from samediff.compiler.llvm.tile import Piece, Point, Tile
@@ -39,7 +40,7 @@ class Kernel:
 
 
 def emit_kernel(module: Module, stage: Stage, inline: bool) -> Kernel:
-    emitter = KernelEmitter(Builder(module), stage)
+    emitter = KernelEmitter((CheckedBuilder if stage.bounds else Builder)(module), stage)
     name = module.define(emitter.builder, inline=inline)
     return Kernel(name, list(emitter.tile.addresses), list(emitter.tile.symbols))
 
@@ -70,6 +71,9 @@ class KernelEmitter:
             self.tile.addresses[buffer] = builder.add_parameter(POINTER, "noalias")
         for symbol in symbols_of(stage):
             self.tile.symbols[symbol] = builder.add_parameter(INT64)
+        if isinstance(builder, CheckedBuilder):
+            for buffer, nbytes in stage.bounds.items():
+                builder.bound(self.tile.addresses[buffer], self.tile.size(nbytes))
         self._outer = [span.axis for span in self._tiling.outer]
         body = self._reduce if stage.reduced_axes else self._run if stage.running else self._map
         with _timed(builder, stage.clock):
