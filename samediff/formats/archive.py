@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from io import BufferedReader, BytesIO
-from typing import Any
+from typing import IO, Any, cast
 from zipfile import ZIP_STORED, ZipFile, ZipInfo
 
 import numpy as np
@@ -32,8 +32,7 @@ MOST_NESTING = 100
 _MEMBER_HEADER = struct.Struct("<4s22xHH")
 _SIGNATURE = b"PK\x03\x04"
 # Small enough to be still in cache when its checksum is taken.
-_CHUNK_BYTES = 1 << 20
-_BYTES_BETWEEN_SYNCS = 32 << 20
+_CHUNK_BYTES = 4 << 20
 _TOO_DEEP = f"its description is nested more than {MOST_NESTING} deep"
 
 
@@ -47,37 +46,37 @@ def write_archive(path: PathLike, document: Document, arrays: Mapping[str, Array
         replacing(path) as draft,
         draft.open("wb") as file,
         ThreadPoolExecutor(1) as helper,
-        ZipFile(file, "w") as archive,
+        ZipFile(cast(IO[bytes], _WriteBehind(file, helper)), "w") as archive,
     ):
-        syncing = _EarlySync(file.fileno(), helper)
         archive.writestr(ZipInfo(DOCUMENT), text)
         for name, array in arrays.items():
             with archive.open(ZipInfo(name), "w", force_zip64=array.nbytes > 1 << 30) as member:
                 header = {"descr": array.dtype.str, "fortran_order": False, "shape": array.shape}
                 npy.write_array_header_1_0(member, header)
-                for chunk in _chunks(array):
-                    syncing.wrote(member.write(chunk))
-        syncing.finish()
+                member.writelines(_chunks(array))
 
 
-class _EarlySync:
-    """Keeps the disk busy while the rest of a large file is checksummed and written."""
+class _WriteBehind:
+    """A file whose large writes go on in `helper`, while the next chunk's checksum is taken."""
 
-    def __init__(self, descriptor: int, helper: Executor) -> None:
-        self._descriptor, self._helper = descriptor, helper
-        self._running: Future[None] | None = None
-        self._unsynced = 0
+    def __init__(self, file: IO[bytes], helper: Executor) -> None:
+        self._file, self._helper = file, helper
+        self._writing: Future[int] | None = None
 
-    def wrote(self, count: int) -> None:
-        self._unsynced += count
-        if self._unsynced >= _BYTES_BETWEEN_SYNCS and (not self._running or self._running.done()):
-            self.finish()
-            self._running, self._unsynced = self._helper.submit(os.fsync, self._descriptor), 0
+    def write(self, data: bytes) -> int:
+        file = self._settled()
+        if len(data) < _CHUNK_BYTES:
+            return file.write(data)
+        self._writing = self._helper.submit(lambda: file.write(data))
+        return len(data)
 
-    def finish(self) -> None:
-        """A failed write is reported to one sync only, so none may go unheard."""
-        if self._running:
-            self._running.result()
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._settled(), name)
+
+    def _settled(self) -> IO[bytes]:
+        if self._writing is not None:
+            self._writing.result()
+        return self._file
 
 
 def read_archive(path: PathLike) -> tuple[Document, dict[str, Array]]:

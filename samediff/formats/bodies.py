@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from samediff.autodiff import transforms
+from samediff.graph.function import DifferentialFunction
 from samediff.graph.replay import Body
 from samediff.graph.variable import SDVariable
 from samediff.ops import control_flow
@@ -34,26 +35,16 @@ class SavedBody(Protocol):
 
 
 class Form(NamedTuple):
-    # From the op's own arguments to the file's, and from the file's to the op's results.
-    save: Callable[..., dict[str, Any]]
+    # Records the op, given the file's arguments.
     load: Callable[..., Any]
+    # For each body in the file, the op's own arguments that make up its Closure.
+    bodies: dict[str, tuple[str, ...]]
 
-
-def _closing(**bodies: str) -> Callable[..., dict[str, Any]]:
-    """Join each of these bodies with the argument that holds its captures."""
-
-    def save(**arguments: Any) -> dict[str, Any]:
-        for body, captured in bodies.items():
-            arguments[body] = Closure(arguments[body], arguments.pop(captured))
-        return arguments
-
-    return save
-
-
-def _save_custom_gradient(
-    args: Variables, captured: Variables, forward: Body, backward: Body
-) -> dict[str, Any]:
-    return {"args": args, "body": Closure(forward, captured, backward)}
+    def saved(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        """The file's arguments, given the op's own."""
+        rest = dict(arguments)
+        closures = {key: Closure(*map(rest.pop, parts)) for key, parts in self.bodies.items()}
+        return rest | closures
 
 
 def _load_custom_gradient(args: Variables, body: SavedBody) -> Any:
@@ -87,11 +78,21 @@ def _load_checkpoint(body: SavedBody) -> Any:
     return transforms.checkpoint(lambda: body())()
 
 
-FORMS = {
-    "if_cond": Form(_closing(true_body="used_if_true", false_body="used_if_false"), _load_if_cond),
-    "while_loop": Form(_closing(cond="used_by_cond", body="used_by_body"), _load_while_loop),
-    "scan": Form(_closing(body="captured"), _load_scan),
-    "vmap": Form(_closing(body="captured"), _load_vmap),
-    "checkpoint": Form(_closing(body="captured"), _load_checkpoint),
-    "custom_gradient": Form(_save_custom_gradient, _load_custom_gradient),
+_ONE_BODY: dict[str, tuple[str, ...]] = {"body": ("body", "captured")}
+_FORMS = {
+    "if_cond": Form(
+        _load_if_cond,
+        {"true_body": ("true_body", "used_if_true"), "false_body": ("false_body", "used_if_false")},
+    ),
+    "while_loop": Form(
+        _load_while_loop, {"cond": ("cond", "used_by_cond"), "body": ("body", "used_by_body")}
+    ),
+    "scan": Form(_load_scan, _ONE_BODY),
+    "vmap": Form(_load_vmap, _ONE_BODY),
+    "checkpoint": Form(_load_checkpoint, _ONE_BODY),
+    "custom_gradient": Form(_load_custom_gradient, {"body": ("forward", "captured", "backward")}),
 }
+
+
+def form_of(kind: type[DifferentialFunction]) -> Form | None:
+    return _FORMS.get(kind.op_name) if kind is kind.built_in.get(kind.op_name) else None

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from samediff.errors import FileFormatError, SameDiffError, UnknownOpError
-from samediff.formats.bodies import FORMS
+from samediff.formats.bodies import form_of
 from samediff.formats.graph_writer import Record
 from samediff.formats.values import Attachments, Decoder, expect
 from samediff.graph.composite import CompositeOp
@@ -105,10 +104,14 @@ class _Reader:
 
     def _record(self, record: Record) -> Sequence[SDVariable]:
         kind = self._op_class(record)
-        arguments = {key: self._argument(x) for key, x in record["arguments"].items()}
+        form = form_of(kind)
+        arguments = {
+            key: _SavedBody(self, x["body"]) if form and key in form.bodies else self._decode(x)
+            for key, x in record["arguments"].items()
+        }
         try:
-            if kind.op_name in FORMS and kind is kind.built_in[kind.op_name]:
-                return leaves(FORMS[kind.op_name].load(**arguments))
+            if form:
+                return leaves(form.load(**arguments))
             if issubclass(kind, CompositeOp):
                 return leaves(kind.definition(**arguments))
             # A custom op's __init__ has done its work: the arguments are the attributes it left.
@@ -145,10 +148,6 @@ class _Reader:
                 f"it uses the op {name!r}, which this release does not have", "Upgrade samediff."
             )
         return built_in
-
-    def _argument(self, encoded: Any) -> Any:
-        is_body = type(encoded) is dict and "body" in encoded
-        return _SavedBody(self, encoded["body"]) if is_body else self._decode(encoded)
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from samediff.errors import GraphError, SameDiffError
-from samediff.formats.bodies import FORMS, Closure
+from samediff.formats.bodies import Closure, form_of
 from samediff.formats.values import Attachments, Encoder
 from samediff.graph.composite import CompositeOp
 from samediff.graph.function import DifferentialFunction
@@ -76,8 +76,8 @@ class _Writer:
                 arguments = op.arguments(op.args)
             else:
                 arguments, record["inputs"] = op.properties, list(map(self._number_of, op.args))
-            if op.op_name in FORMS and record.keys() == {"op"}:
-                arguments = FORMS[op.op_name].save(**arguments)
+            if form := form_of(type(op)):
+                arguments = form.saved(arguments)
             record["arguments"] = {key: self._argument(x) for key, x in arguments.items()}
         except SameDiffError as error:
             raise op.blame(error) from None

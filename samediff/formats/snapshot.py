@@ -55,6 +55,12 @@ def restore(snapshot: Snapshot, model: Model) -> None:
             raise FileFormatError(error.reason, error.hint) from None
 
 
+def copy(source: Model, target: Model) -> None:
+    document, attachments = take_snapshot(source, for_file=False)
+    attachments.arrays = {member: array.copy() for member, array in attachments.arrays.items()}
+    restore(Snapshot(document, attachments), target)
+
+
 def save(model: Model, path: PathLike) -> None:
     document, attachments = take_snapshot(model, for_file=True)
     write_archive(path, document, attachments.arrays)

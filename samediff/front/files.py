@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from typing import Any, Self
 
 import numpy as np
@@ -54,10 +53,15 @@ class Files:
         return weights.load_weights(self.graph, path, strict)
 
     def dup(self) -> Self:
-        """A copy with the same names, values and state, which shares nothing with this graph."""
-        return copy.deepcopy(self)
+        """A copy with the same names, values and state, which shares no array with this graph."""
+        twin = type(self)(self.backend)
+        snapshot.copy(self._model(), twin._model())
+        return twin
 
     __copy__ = dup
+
+    def __deepcopy__(self, _: Any) -> Self:
+        return self.dup()
 
     def __reduce__(self) -> tuple[Any, ...]:
         state = snapshot.take_snapshot(self._model(), for_file=False)

@@ -1,6 +1,7 @@
 """Saving and loading."""
 
 import os
+import resource
 import signal
 import subprocess
 import sys
@@ -231,8 +232,7 @@ def test_a_long_graph(tmp_path):
     assert reloaded(sd, tmp_path).summary() == sd.summary()
 
 
-def test_no_second_copy_of_the_weights_is_made(tmp_path, monkeypatch):
-    monkeypatch.setattr("samediff.formats.archive._BYTES_BETWEEN_SYNCS", 4 << 20)
+def test_no_second_copy_of_the_weights_is_made(tmp_path):
     sd, size = SameDiff("numpy"), 16 << 20
     w = sd.var("w", np.arange(size // 8.0))
     tracemalloc.start()
@@ -263,13 +263,15 @@ def test_a_process_that_is_killed_while_saving_leaves_the_old_file(path):
     assert "w" in SameDiff.load(path)
 
 
-def test_a_save_that_fails_leaves_the_old_file_and_nothing_else(path, monkeypatch):
-    def full(_):
-        raise OSError(28, "No space left on device")
-
-    monkeypatch.setattr("os.fsync", full)
-    with pytest.raises(OSError, match="No space"):
-        SameDiff().save(path)
+def test_a_save_that_runs_out_of_room_leaves_the_old_file_and_nothing_else(path):
+    sd, limits = SameDiff(), resource.getrlimit(resource.RLIMIT_FSIZE)
+    sd.var("large", shape=3_000_000)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (6_000_000, limits[1]))
+    try:
+        with pytest.raises(OSError, match="too large"):
+            sd.save(path)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert list(path.parent.iterdir()) == [path] and "w" in SameDiff.load(path)
 
 
