@@ -94,6 +94,9 @@ def _run_on_any_rank(body: BodyCall, args: Sequence[SDVariable], scratch: Scope)
     if not outcomes:
         raise failure
     types, form = outcomes[0]
+    if any(len(others) != len(types) for others, _ in outcomes):
+        reason = f"the number of results depends on the unknown rank of {unranked[0].label}"
+        raise ShapeError(reason, "Give its placeholder a shape.")
     alternatives = zip(*(types for types, _ in outcomes))
     return [t._replace(sizes=_common_shape(a)) for t, a in zip(types, alternatives)], form
 
