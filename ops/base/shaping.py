@@ -240,6 +240,8 @@ def pad(
         return _pad_with(x, widths, constant_values)
     if mode not in _PAD_SOURCES:
         raise ArgumentError(f"mode must be 'constant' or one of {list(_PAD_SOURCES)}, not {mode!r}")
+    if constant_values is not None:
+        raise ArgumentError(f"constant_values has no meaning in mode {mode!r}")
     for axis, (before, after) in enumerate(widths):
         if (before, after) != (0, 0):
             length = x.sizes[axis]

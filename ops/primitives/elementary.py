@@ -17,7 +17,14 @@ from samediff.graph.dtypes import is_complex, resolve_ufunc
 from samediff.graph.function import Gradients, OpType
 from samediff.graph.types import TensorType
 from samediff.graph.variable import SDVariable
-from samediff.ops.primitives.arithmetic import chain, chain_over, chain_product, sign, where
+from samediff.ops.primitives.arithmetic import (
+    chain,
+    chain_over,
+    chain_product,
+    maximum,
+    sign,
+    where,
+)
 from samediff.ops.primitives.elementwise import (
     Binary,
     Elementwise,
@@ -81,13 +88,11 @@ def _(g: SDVariable, y: SDVariable, x: SDVariable, p: SDVariable, k: int) -> Gra
 
 @composite
 def _direction(a: Floating, b: Floating) -> tuple[SDVariable, SDVariable]:
-    """The unit vector along (a, b): 0 at the origin, and along an axis that alone is infinite."""
-    length = hypot(a, b)
-
-    def part(x: SDVariable, other: SDVariable) -> SDVariable:
-        return where((abs(x) == math.inf) & (abs(other) < math.inf), sign(x), chain_over(x, length))
-
-    return part(a, b), part(b, a)
+    """The unit vector along (a, b), also where its length is out of range; 0 at the origin."""
+    larger = maximum(abs(a), abs(b))
+    u, v = (where(abs(x) == math.inf, sign(x), chain_over(x, larger)) for x in (a, b))
+    length = sqrt(u * u + v * v)
+    return chain_over(u, length), chain_over(v, length)
 
 
 @_direction.gradient
@@ -130,7 +135,7 @@ def _(g: SDVariable, y: SDVariable, x: SDVariable) -> SDVariable:
 
 @composite
 def _arcsinh_slope(x: Floating) -> SDVariable:
-    return 1 / (sqrt(_one_minus_square(1j * x)) if is_complex(x.dtype) else hypot(x, 1))
+    return 1 / (sqrt(1 + 1j * x) * sqrt(1 - 1j * x) if is_complex(x.dtype) else hypot(x, 1))
 
 
 @_arcsinh_slope.gradient
@@ -165,7 +170,7 @@ log1p: Unary = unary(
 
 sin: Unary = unary("sin", "The sine", grad=lambda g, x, y: chain(g, cos(x)))
 cos: Unary = unary("cos", "The cosine", grad=lambda g, x, y: chain(g, -sin(x)))
-tan: Unary = unary("tan", "The tangent", grad=lambda g, x, y: chain(g, 1 + y * y))
+tan: Unary = unary("tan", "The tangent", grad=lambda g, x, y: _through_tan(g, x, y))
 arcsin: Unary = unary(
     "arcsin", "The inverse sine", grad=lambda g, x, y: chain_over(g, sqrt(_one_minus_square(x)))
 )
@@ -214,6 +219,11 @@ erfc: Unary = unary(
     grad=lambda g, x, y: chain(g, -2 / math.sqrt(math.pi) * exp(-(x * x))),
     types=real_floating,
 )
+
+
+def _through_tan(g: SDVariable, x: SDVariable, y: SDVariable) -> SDVariable:
+    # Away from the real axis y nears i or -i, where 1 + y * y cancels.
+    return chain(g, sech_squared(1j * x) if is_complex(x.dtype) else 1 + y * y)
 
 
 def _through_tanh(g: SDVariable, x: SDVariable) -> SDVariable:

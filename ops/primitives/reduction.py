@@ -16,6 +16,7 @@ from samediff.graph.dtypes import (
     is_complex,
     is_inexact,
     is_integer,
+    promote,
 )
 from samediff.graph.function import Gradients, OpType, OutputShapes
 from samediff.graph.shapes import clearer, inverse_permutation, replace_axis, require_equal
@@ -105,6 +106,12 @@ class Min(Extreme):
 class Prod(Reduce):
     op_name = "_prod"
     combine = np.multiply
+
+    def expand(self) -> Sequence[SDVariable] | None:
+        """In double precision, partial products may leave the range of float32 and come back."""
+        (x,) = self.args
+        wide = promote(x.dtype, FLOAT64) if is_inexact(x.dtype) else x.dtype
+        return None if wide == x.dtype else [self(x.astype(wide)).astype(x.dtype)]
 
     def do_diff(self, grads: list[SDVariable]) -> Gradients:
         """Each slope is the product of the factors before and after, so zeros need no care."""

@@ -228,6 +228,19 @@ class TestRangeAndCancellation:
             partial(np.median, axis=1), f32([[3e38, 3e38], [-3e38, 3e38], [inf, inf], [1, inf]])
         ).gives([3e38, 0, inf, inf])
 
+    def test_direction_whose_length_is_out_of_range(self, at):
+        sides = f32([3e38, 1e-45, inf])
+        at(np.hypot, sides, sides).gives(grad=[0.5**0.5] * 3)
+
+    def test_partial_products_out_of_range(self, at):
+        factors = f32([1e30, 1e30, 1e-30, 1e-30])
+        at(np.prod, factors).gives(1, dtype=f32, grad=1 / factors)
+
+    def test_far_out_in_the_complex_plane(self, at):
+        at(lambda z: (np.tan(z[0]) + np.arcsinh(z[1])).real, [30j, 1e200]).gives(
+            grad=[4 * np.exp(-60), 1e-200]
+        )
+
     def test_tail_of_complex_tanh(self, at):
         at(lambda z: np.tanh(z).real, [30 + 0j]).gives(grad=[4 * np.exp(-60)])
 

@@ -181,6 +181,7 @@ def test_casting_rules_hold(call):
         lambda x: np.histogram(x * np.inf),
         lambda x: np.gradient(x[:1]),
         lambda x: np.split(x, 2),
+        lambda x: np.pad(x, 1, "edge", constant_values=1),
         lambda x: np.average(x, weights=0 * x),
         lambda x: np.arctan2.reduce(x[:0]),
     ],
@@ -265,3 +266,9 @@ def test_einsum_explains_bad_subscripts(subscripts, error, reason):
 def test_einsum_avoids_a_huge_intermediate(sd):
     v = sd.constant(np.ones(10**6))
     assert sd.einsum("i,j,i,j", v, v, v, v).eval() == 10**12
+
+
+@pytest.mark.parametrize("function", [np.nonzero, np.gradient])
+def test_one_result_for_each_axis_needs_the_rank(function):
+    with pytest.raises(ShapeError, match="unknown rank of 'x'"):
+        function(SameDiff().placeholder("x"))
