@@ -27,7 +27,6 @@ from samediff.ops.primitives.movement import broadcast, filled
 from samediff.ops.sizes import as_sizes, size_value
 
 
-@composite
 def at_least(x: SDVariable, rank: int) -> SDVariable:
     """`x` with axes of size 1 put first, up to `rank`."""
     return reshape(as_type(x, x.dtype), padded_shape(x.sizes, rank))
