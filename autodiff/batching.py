@@ -18,6 +18,7 @@ from samediff.ops.base.shaping import swapaxes
 from samediff.ops.base.sorting import StableOrder
 from samediff.ops.control_flow import row_type
 from samediff.ops.linalg.lapack import Substitution
+from samediff.ops.meta_op import Fused
 from samediff.ops.primitives.base import LibraryCall
 from samediff.ops.primitives.control import Barrier, Branch, Loop, branch, loop
 from samediff.ops.primitives.elementwise import Elementwise
@@ -107,6 +108,7 @@ def _batched(op: DifferentialFunction, batcher: Batcher) -> Outputs:
 
 @_batched.register(Elementwise)
 @_batched.register(Alias)
+@_batched.register(Fused)
 @_batched.register(Substitution)
 def _(op: DifferentialFunction, batcher: Batcher) -> Outputs:
     return op.apply(*[batcher.aligned(x, op.output.ndim) for x in op.args])

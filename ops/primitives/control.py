@@ -117,17 +117,10 @@ class Loop(DifferentialFunction):
             )
 
         initial = [replayer.variable(self.args[i]) for i in kept]
-        outputs = loop(
-            step,
-            initial,
-            None if self.limit is None else replayer.size(self.limit),
-            types=[
-                x.type._replace(element=replayer.type(self.state[i].type).element)
-                for i, x in zip(kept, initial)
-            ],
-            conditional=self.conditional,
-            checkpoint=self.checkpoint,
-        ).outputs
+        elements = [replayer.type(self.state[i].type).element for i in kept]
+        types = [x.type._replace(element=element) for x, element in zip(initial, elements)]
+        limit = None if self.limit is None else replayer.size(self.limit)
+        outputs = _record_loop(step, initial, limit, types, self.conditional, self.checkpoint)
         found = dict(zip([-1, *kept, *stacked], outputs))
         return [found.get(i - 1) for i in range(len(self.outputs))]
 
@@ -217,16 +210,28 @@ def loop(
     checkpoint: bool = False,
 ) -> Loop:
     """Record a Loop whose body is `step`, with state of `types` (by default, of `initial`)."""
-
-    def traced(counter: SDVariable, *state: SDVariable) -> Sequence[SDVariable]:
-        current_scope().step = counter
-        return step(counter, *state)
-
-    body = Body.trace(traced, [STEP, *(types or [x.type for x in initial])])
-    op = Loop(body=body, limit=limit, conditional=conditional, checkpoint=checkpoint)
-    recorded = op.apply(*initial, *body.captures)[0].creator
+    types = types or [x.type for x in initial]
+    recorded = _record_loop(step, initial, limit, types, conditional, checkpoint)[0].creator
     assert isinstance(recorded, Loop)
     return recorded
+
+
+def _record_loop(
+    step: Step,
+    initial: Sequence[SDVariable],
+    limit: Dim | None,
+    types: Sequence[TensorType],
+    conditional: bool,
+    checkpoint: bool,
+) -> Sequence[SDVariable]:
+    def traced(counter: SDVariable, *state: SDVariable) -> Sequence[SDVariable]:
+        scope = current_scope()
+        scope.step, scope.steps = counter, None if conditional else limit
+        return step(counter, *state)
+
+    body = Body.trace(traced, [STEP, *types])
+    op = Loop(body=body, limit=limit, conditional=conditional, checkpoint=checkpoint)
+    return op.apply(*initial, *body.captures)
 
 
 def branch(condition: SDVariable, if_true: Step, if_false: Step) -> Sequence[SDVariable]:

@@ -17,20 +17,28 @@ from samediff.graph.sizes import (
     Dim,
     Shape,
     Size,
+    Symbol,
     ceil_divide,
     from_terms,
+    nominal,
     product,
     rewrite_size,
     terms_of,
     unknowns,
 )
 
-# What a size that is known only at run time is taken to be, when costs are compared.
-NOMINAL_SIZE = 256
+
+class TaskCount(Symbol):
+    """The number of threads that share a region, which is far smaller than other sizes."""
+
+
+def substitute_tasks(size: Dim) -> Dim:
+    """For costs only: `size` with a typical number of threads."""
+    return rewrite_size(size, lambda atom: 2 if isinstance(atom, TaskCount) else atom.size)
 
 
 def estimate(size: Dim) -> int:
-    return size if isinstance(size, int) else int(rewrite_size(size, lambda _: NOMINAL_SIZE))
+    return size if isinstance(size, int) else nominal(substitute_tasks(size))
 
 
 class Axis(Atom):
@@ -42,6 +50,12 @@ class Axis(Atom):
 
     def __repr__(self) -> str:
         return f"i{self.serial}"
+
+
+def loop_over(shape: Sequence[Dim]) -> tuple[tuple[Axis, ...], Shape]:
+    """New axes for the sizes other than 1, and the index that they make."""
+    axes = [None if size == 1 else Axis(size) for size in shape]
+    return tuple(filter(None, axes)), tuple(axis.size if axis else 0 for axis in axes)
 
 
 class Lookup(Atom):
@@ -101,14 +115,14 @@ class Buffer:
     storage: Storage = Storage.TEMPORARY
     # Whether something outside the stages relies on its being whole and in C order.
     pinned: bool = False
-    # The buffer whose memory this is another view of.
+    # The buffer whose memory this is another view of, from element `origin` on.
     base: Buffer | None = None
+    origin: Dim = 0
     # The axes from outermost to innermost.
     order: tuple[int, ...] = ()
     # Cuts the innermost axis into panels of this width, each stored whole before the next.
     panel: int | None = None
-    # For a buffer that holds only a task's current rows: their axis, first row, and count, and the
-    # task's number and the number of tasks.
+    # Set if it holds only each task's current rows.
     window: Window | None = None
 
     def __post_init__(self) -> None:
@@ -130,13 +144,12 @@ class Buffer:
     @property
     def strides(self) -> list[Dim]:
         """In elements, and within a panel."""
-        extents, stride = self.extents, 1
-        strides: list[Dim] = [0] * len(extents)
-        for axis in reversed(self.order):
-            strides[axis] = stride
-            stride = stride * (
-                self.panel if self.panel and axis == self.order[-1] else extents[axis]
-            )  # type: ignore[assignment]
+        extents = list(self.extents)
+        if self.panel:
+            extents[self.order[-1]] = self.panel
+        strides: list[Dim] = [1] * len(extents)
+        for outer, inner in zip(self.order[-2::-1], self.order[::-1]):
+            strides[outer] = strides[inner] * extents[inner]
         return strides
 
     @property
@@ -155,14 +168,18 @@ class Buffer:
     def nbytes(self) -> Dim:
         return self._task_length * (self.window.tasks if self.window else 1) * self.dtype.itemsize
 
+    def at(self, index: Sequence[Dim]) -> Load:
+        return Load(self.dtype, self, tuple(index))
+
     def offset(self, index: Sequence[Dim]) -> Dim:
         """The position of an element, counted in elements."""
-        index, total = list(index), 0
+        index = list(index)
+        total = self.origin
         if self.window:
             index[self.window.axis] -= self.window.first
-            total = self.window.task * self._task_length  # type: ignore[assignment]
+            total = self.window.task * self._task_length
         if self.panel:
-            total += index[self.order[-1]] // self.panel * (self._panel_length - self.panel)  # type: ignore[assignment]
+            total += index[self.order[-1]] // self.panel * (self._panel_length - self.panel)
         return sum((i * stride for i, stride in zip(index, self.strides)), total)
 
     def stride_along(self, index: Sequence[Dim], axis: Axis) -> Dim | None:
@@ -189,7 +206,7 @@ class Window:
 
 @dataclass(eq=False)
 class Expr:
-    """A scalar that depends on loop axes. Expressions share their parts, and compare by identity."""
+    """A scalar that depends on loop axes. Expressions share parts, and compare by identity."""
 
     dtype: DataType
 
@@ -293,7 +310,7 @@ class Apply(Expr):
 
 @dataclass(eq=False)
 class Previous(Expr):
-    """What a running stage computed one step earlier along `axis`; 0 at the start."""
+    """What a stage has computed so far: one step earlier if it runs (0 at the start), or in all."""
 
     everywhere: Sequence[Dim]
 

@@ -22,6 +22,7 @@ from samediff.graph.dtypes import BOOL, FLOAT32, INT64, is_complex, kind, real_d
 from samediff.graph.function import DifferentialFunction
 from samediff.graph.sizes import Dim, Shape, never_negative, terms_of
 from samediff.graph.variable import SDVariable
+from samediff.ops.meta_op import Fused
 from samediff.ops.primitives.control import Barrier
 from samediff.ops.primitives.elementwise import Elementwise
 from samediff.ops.primitives.indexing import Check, Gather, Iota, SizeValue
@@ -179,7 +180,8 @@ class Inliner:
             places.append(distance // stride)
             conditions += [self._negative(-1 - distance), self._negative(distance - count * stride)]
             conditions.append(self._negative(distance % stride - 1))
-        return self._if_all(conditions, x, places, guard, Constant(x.dtype, 0))
+        zero = Constant(x.dtype, 0)
+        return self._if_all(conditions, x, places, guard, zero) or zero
 
     @_lowered.register
     def _(self, op: Concat, index: Shape, guard: Guard) -> Expr:
@@ -199,8 +201,8 @@ class Inliner:
         index: Sequence[Dim],
         guard: Guard,
         otherwise: Expr | None,
-    ) -> Any:
-        """`x[index]` where all conditions hold. Elsewhere `otherwise`, or anything if that is None."""
+    ) -> Expr | None:
+        """`x[index]` where all conditions hold. Elsewhere `otherwise`, or anything for None."""
         if x.size == 0 or any(isinstance(c, Constant) and not c.value for c in conditions):
             return otherwise
         undecided = [c for c in conditions if not isinstance(c, Constant)]
@@ -246,8 +248,9 @@ class Inliner:
         value = self.value(op.args[0], index, guard)
         return Apply(value.dtype, "after", [value, Load(BOOL, self._homes.tokens[op], ())])
 
-    @_lowered.register
-    def _(self, op: Barrier, index: Shape, guard: Guard) -> Expr:
+    @_lowered.register(Barrier)
+    @_lowered.register(Fused)
+    def _(self, op: Barrier | Fused, index: Shape, guard: Guard) -> Expr:
         return self.value(op.args[0], index, guard)
 
     @_lowered.register

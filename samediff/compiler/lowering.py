@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import singledispatchmethod
+from dataclasses import replace
+from functools import partial, singledispatchmethod
 
 from samediff.compiler.expressions import (
     Apply,
-    Axis,
     Buffer,
     Constant,
     Expr,
-    Load,
     Position,
     Previous,
     Storage,
+    estimate,
+    loop_over,
 )
 from samediff.compiler.inlining import Homes, Inliner, split_index, stored_shape, window_place
 from samediff.compiler.steps import (
@@ -31,6 +32,7 @@ from samediff.compiler.steps import (
 from samediff.compiler.weights import WEIGHTS
 from samediff.graph.dtypes import BOOL, is_complex, kind, real_dtype
 from samediff.graph.function import DifferentialFunction
+from samediff.graph.shapes import replace_axis
 from samediff.graph.sizes import Dim, Shape, Symbol, product
 from samediff.graph.variable import SDVariable
 from samediff.ops.primitives.control import Branch, Loop
@@ -55,12 +57,6 @@ def new_buffer(x: SDVariable, storage: Storage = Storage.TEMPORARY, pinned: bool
     return Buffer(real_dtype(x.dtype), stored_shape(x), storage, pinned)
 
 
-def loop_over(shape: Sequence[Dim]) -> tuple[tuple[Axis, ...], Shape]:
-    """New axes for the sizes other than 1, and the index that they make."""
-    axes = [None if size == 1 else Axis(size) for size in shape]
-    return tuple(filter(None, axes)), tuple(axis.size if axis else 0 for axis in axes)
-
-
 class Lowering:
     def __init__(self, plan: Plan, careful: bool) -> None:
         self._homes = Homes(Fusion(plan, WEIGHTS))
@@ -74,22 +70,30 @@ class Lowering:
         outputs = [new_buffer(y, Storage.OUTPUT) for y in plan.outputs]
         # An output that an op stores is written straight to the array that is returned.
         self._destinations = dict(zip(plan.outputs, outputs))
+        self._reach_through_reshapes()
         self._lower_ops(plan.ops)
         for y, buffer in zip(plan.outputs, outputs):
-            if self._buffers.get(y) is not buffer:
+            if y not in self._buffers or self._buffers[y].memory is not buffer:
                 self._assign(buffer, y)
-        write_back = self._assign_all(
-            [self._buffers[x] for x in plan.updates], [*plan.updates.values()]
-        )
+        targets = [self._buffers[x] for x in plan.updates]
+        write_back = self._assign_all(targets, list(plan.updates.values()))
+        steps, commit = _split_off_commit(self._steps, write_back)
+        shapes = [y.sizes for y in plan.outputs]
         self.program = Program(
-            self._steps,
-            inputs,
-            stored,
-            outputs,
-            [y.sizes for y in plan.outputs],
-            write_back,
-            self._alarm,
+            steps, commit, write_back, inputs, stored, outputs, shapes, self._alarm
         )
+
+    def _reach_through_reshapes(self) -> None:
+        """A value that is stored only to be returned in another shape goes there directly."""
+        fusion = self._homes.fusion
+        for y, output in list(self._destinations.items()):
+            x = y.creator.args[0] if isinstance(y.creator, Reshape) else None
+            if x is None or x in self._destinations or len(fusion.users[x]) > 1:
+                continue
+            if isinstance(x.creator, Reduce | Contract) and x in fusion.stored:
+                self._destinations[x] = Buffer(output.dtype, x.sizes, pinned=True, base=output)
+                self._buffers[y] = output
+                fusion.stored.discard(y)
 
     def _lower_ops(self, ops: Sequence[DifferentialFunction]) -> None:
         fusion = self._homes.fusion
@@ -130,7 +134,7 @@ class Lowering:
         for part in [(0,), (1,)] if is_complex(x.dtype) else [()]:
             (axes, index), inliner = loop_over(x.sizes), Inliner(self._homes)
             value = inliner.value(x, (*index, *part))
-            self._add(Stage(axes, _at(target, place((*index, *part))), value), inliner)
+            self._add(Stage(axes, target.at(place((*index, *part))), value), inliner)
 
     def _assign_all(self, targets: Sequence[Buffer], values: Sequence[SDVariable]) -> list[Step]:
         """Compute all the values, and return the copies that then put them in their targets."""
@@ -144,13 +148,13 @@ class Lowering:
                 self._assign(source, x)
             source.pinned = True
             axes, index = loop_over(target.shape)
-            copies.append(Stage(axes, _at(target, index), _at(source, index)))
+            copies.append(Stage(axes, target.at(index), source.at(index)))
         return copies
 
     def _fill(self, target: Buffer, number: object) -> None:
         axes, index = loop_over(target.shape)
         self._add(
-            Stage(axes, _at(target, index), Constant(target.dtype, number)), Inliner(self._homes)
+            Stage(axes, target.at(index), Constant(target.dtype, number)), Inliner(self._homes)
         )
 
     def _reduce(
@@ -188,16 +192,14 @@ class Lowering:
 
     @_store.register
     def _(self, op: Concat) -> None:
-        target, axis = self._home(op.output), op.axis
+        target = self._home(op.output)
         for x, start in zip(op.args, op.offsets()):
-            self._assign(
-                target, x, lambda i, start=start: (*i[:axis], i[axis] + start, *i[axis + 1 :])
-            )  # type: ignore[misc]
+            self._assign(target, x, partial(_shifted, axis=op.axis, by=start))
 
     @_store.register
     def _(self, op: Reduce) -> None:
         (axes, index), inliner = loop_over(op.args[0].sizes), Inliner(self._homes)
-        place = _at(self._home(op.output), [0 if i in op.axes else n for i, n in enumerate(index)])
+        place = self._home(op.output).at([0 if i in op.axes else n for i, n in enumerate(index)])
         self._reduce(
             op, Stage(axes, place, inliner.value(op.args[0], index)), inliner, op.combine.__name__
         )
@@ -219,7 +221,7 @@ class Lowering:
             value = Apply(dtype, "mutual_product" if all(op.exact) else "chain_product", ordered)
         else:
             value = Apply(dtype, "multiply", factors)
-        stage = Stage(axes, _at(self._home(op.output), index[: len(op.result)]), value)
+        stage = Stage(axes, self._home(op.output).at(index[: len(op.result)]), value)
         stage.alarm = self._alarm if shortcut else None
         self._reduce(op, stage, inliner)
 
@@ -241,7 +243,7 @@ class Lowering:
         inliner.ops[op] = None
         self._add(
             Stage(
-                axes, _at(self._home(op.output), index), value if running else term, running=running
+                axes, self._home(op.output).at(index), value if running else term, running=running
             ),
             inliner,
         )
@@ -252,7 +254,7 @@ class Lowering:
         target = self._destinations.get(op.output) or new_buffer(op.output)
         self._assign(target, x)
         (axes, index), inliner = loop_over(updates.sizes), Inliner(self._homes)
-        place = _at(target, inliner.indexed_place(x, indices, index))
+        place = target.at(inliner.indexed_place(x, indices, index))
         combine = None if op.mode == "set" else op.mode
         inliner.ops[op] = None
         self._add(Stage(axes, place, inliner.value(updates, index), combine, updates=True), inliner)
@@ -262,7 +264,7 @@ class Lowering:
     def _(self, op: OverlapAdd) -> None:
         (windows,), target = op.args, self._home(op.output)
         (axes, index), inliner = loop_over(windows.sizes), Inliner(self._homes)
-        stage = Stage(axes, _at(target, window_place(op, index)), inliner.value(windows, index))
+        stage = Stage(axes, target.at(window_place(op, index)), inliner.value(windows, index))
         inliner.ops[op] = None
         # Windows that cover each element exactly once need no sum.
         spans = zip(op.axes, op.steps, op.dilations, windows.sizes[len(op.shape) :])
@@ -296,9 +298,17 @@ class Lowering:
 
         def stack(of_state: bool) -> None:
             for buffer, item in zip(stacks, op.items):
-                if (item.creator is None) == of_state:
+                if (item.creator is None) == of_state and self._buffers.get(
+                    item, buffer
+                ).base is not buffer:
                     self._assign(buffer, item, lambda index: (counter.size, *index))
 
+        for buffer, item in zip(stacks, op.items):
+            if self._can_compute_in_stack(item, op):
+                row = replace(
+                    new_buffer(item), pinned=True, base=buffer, origin=counter.size * item.size
+                )
+                self._destinations[item] = row
         outer, self._steps = self._steps, repeat.body
         stack(of_state=True)  # First, so that the state can then change in place.
         self._lower_ops(op.body.ops)
@@ -307,6 +317,21 @@ class Lowering:
         self._steps = outer
         self._steps.append(repeat)
         self._buffers.update(zip(op.outputs, [new_buffer(op.output), *state, *stacks]))
+
+    def _can_compute_in_stack(self, item: SDVariable, loop: Loop) -> bool:
+        """Whether only stages touch it, and it is too large to gain from being in registers."""
+        fusion = self._homes.fusion
+        if (
+            item not in fusion.stored
+            or item.scope is not loop.body.scope
+            or item in set(loop.next_state)
+        ):
+            return False
+        ops = [item.creator, *(user for user in fusion.users[item] if user is not loop)]
+        staged = all(
+            op and fusion.is_lowered(op) and not isinstance(op, Reshape | Check) for op in ops
+        )
+        return staged and not is_complex(item.dtype) and estimate(item.size) > 64
 
     @_store.register
     def _(self, op: Branch) -> None:
@@ -322,5 +347,27 @@ class Lowering:
         self._buffers.update(zip(op.outputs, results))
 
 
-def _at(buffer: Buffer, index: Sequence[Dim]) -> Load:
-    return Load(buffer.dtype, buffer, tuple(index))
+def _shifted(index: Shape, axis: int, by: Dim) -> Shape:
+    return replace_axis(index, axis, index[axis] + by)
+
+
+def _split_off_commit(
+    steps: Sequence[Step], write_back: Sequence[Step]
+) -> tuple[list[Step], list[Step]]:
+    """The elementwise stages that only lead to updates wait until nothing can fail any more."""
+    for_updates = {buffer for copy in write_back for buffer in copy.reads}
+    needed_earlier: set[Buffer] = set()
+    earlier: list[Step] = []
+    commit: list[Step] = []
+    for step in reversed(steps):
+        is_map = isinstance(step, Stage) and not step.combine
+        if is_map and all(
+            b in for_updates and b not in needed_earlier and b.storage is Storage.TEMPORARY
+            for b in step.writes
+        ):
+            commit.append(step)
+            for_updates.update(step.reads)
+        else:
+            earlier.append(step)
+            needed_earlier.update(step.reads, step.writes)
+    return earlier[::-1], commit[::-1]

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from samediff.compiler.in_place import remove_copies
 from samediff.compiler.llvm.entry import emit_module
 from samediff.compiler.lowering import lower
-from samediff.compiler.scheduling import schedule
+from samediff.compiler.schedule.epilogues import join_epilogues
+from samediff.compiler.schedule.in_place import remove_copies
+from samediff.compiler.schedule.layouts import follow_operands
+from samediff.compiler.schedule.scheduler import schedule
 from samediff.compiler.steps import Program, add_bounds
 from samediff.compiler.target import Target
 from samediff.passes.plan import Plan
@@ -13,6 +15,8 @@ from samediff.passes.plan import Plan
 
 def scheduled_program(plan: Plan, target: Target, threads: int, careful: bool = False) -> Program:
     program = lower(plan, careful)
+    join_epilogues(program)
+    follow_operands(program)
     schedule(program, target, threads)
     remove_copies(program)
     if target.checked:

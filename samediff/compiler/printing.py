@@ -5,14 +5,14 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 
+from samediff.compiler.schedule.tiling import Span, Tiling
 from samediff.compiler.steps import Call, Choose, Define, Program, Region, Repeat, Stage, Step
-from samediff.compiler.tiling import Span, Tiling
 
 
 def format_program(program: Program) -> str:
     """Buffers and axes are numbered in order of appearance."""
     names: dict[str, str] = {}
-    text = "\n".join(_lines([*program.steps, *program.write_back], ""))
+    text = "\n".join(_lines(program.all_steps, ""))
     return re.sub(
         r"\b([bi])[0-9a-f]*\d[0-9a-f]*\b",
         lambda m: names.setdefault(m[0], f"{m[1]}{len(names)}"),
@@ -23,7 +23,10 @@ def format_program(program: Program) -> str:
 def _lines(steps: Sequence[Step], indent: str) -> Iterator[str]:
     for step in steps:
         yield indent + _heading(step)
-        for i, block in enumerate([step.stages] if isinstance(step, Region) else step.blocks):
+        blocks: Sequence[Sequence[Step]] = (
+            [step.stages] if isinstance(step, Region) else step.blocks
+        )
+        for i, block in enumerate(blocks):
             yield from [f"{indent}else"] * (isinstance(step, Choose) and i == 1)
             yield from _lines(block, indent + "  ")
 
@@ -31,17 +34,19 @@ def _lines(steps: Sequence[Step], indent: str) -> Iterator[str]:
 def _heading(step: Step) -> str:
     if isinstance(step, Stage):
         assignment = f"{step.combine or ''}{'+' * step.updates}="
-        return f"{format_loops(step.tiling)}: {step.place} {assignment} {step.value}"
+        return f"{format_loops(step.tiling)}: {step.place} {assignment} {step.value}" + (
+            f" then {step.finish}" if step.finish else ""
+        )
     if isinstance(step, Region):
         return f"in parallel, {step.rows} rows in tiles of {step.tile}"
     if isinstance(step, Repeat):
         return f"repeat {step.limit}" + " while true" * (step.going is not None)
     if isinstance(step, Define):
         return f"define {step.symbol}"
-    return f"call {step.op.op_name}" if isinstance(step, Call) else "if"
+    return f"call {step.op.op_name}" if isinstance(step, Call) else type(step).__name__.lower()
 
 
-def format_loops(tiling: Tiling | None) -> str:
+def format_loops(tiling: Tiling | None, named: bool = True) -> str:
     """Each loop's length, then `*` its unrolling and `v` its lanes. Inner loops follow the `|`."""
     if tiling is None:
         return "for"
@@ -49,7 +54,11 @@ def format_loops(tiling: Tiling | None) -> str:
     def loop(span: Span) -> str:
         length = "rows" if span.start != 0 else span.stop
         unrolled = f"*{tiling.unroll[span.axis]}" if span.axis in tiling.unroll else ""
-        return f"{span.axis}<{length}{unrolled}" + f"v{tiling.lanes}" * (span.axis is tiling.vector)
+        return (
+            f"{span.axis}<" * named
+            + f"{length}{unrolled}"
+            + f"v{tiling.lanes}" * (span.axis is tiling.vector)
+        )
 
     inner = ["|", *map(loop, tiling.inner)] if tiling.inner else []
     return " ".join(["for", *map(loop, tiling.outer), *inner])

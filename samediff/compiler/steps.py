@@ -7,13 +7,24 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from samediff.compiler.expressions import Axis, Buffer, Expr, Load, Storage, axes_in, estimate, walk
+from samediff.compiler.expressions import (
+    Apply,
+    Axis,
+    Buffer,
+    Expr,
+    Load,
+    Storage,
+    TaskCount,
+    axes_in,
+    estimate,
+    walk,
+)
 from samediff.compiler.weights import weight
 from samediff.graph.function import DifferentialFunction
 from samediff.graph.sizes import Atom, Dim, Shape, Symbol, product, unknowns
 
 if TYPE_CHECKING:
-    from samediff.compiler.tiling import Tiling
+    from samediff.compiler.schedule.tiling import Tiling
 
 
 class Step:
@@ -50,7 +61,7 @@ class Stage(Step):
     """`target[index] = value` at every point of `axes`.
 
     With `combine`, the values along axes that `index` lacks are reduced to one. With `updates`,
-    each result is combined with what the target holds, or replaces it, and points may share a place.
+    results are combined with what the target holds, or replace it, and points may share a place.
     Along `running`, the points come in order, and `value` may use the one before.
     """
 
@@ -60,10 +71,13 @@ class Stage(Step):
     combine: str | None = None
     updates: bool = False
     running: Axis | None = None
+    # For a reduction: what is stored, as a function of the result, which it reads as `Previous`.
+    finish: Expr | None = None
     # A flag to set if a result is NaN, which here may come from a shortcut rather than the data.
     alarm: Buffer | None = None
-    # The primitives that it computes.
+    # The primitives that it computes; or for a helper, that it prepares or completes.
     ops: Sequence[DifferentialFunction] = ()
+    is_helper: bool = False
     tiling: Tiling | None = None
     # When profiling: the number of the counter that its nanoseconds are added to.
     clock: int | None = None
@@ -89,6 +103,33 @@ class Stage(Step):
     @cached_property
     def reduced_axes(self) -> frozenset[Axis]:
         return frozenset(self.axes) - axes_in(self.index) if self.combine else frozenset()
+
+    @cached_property
+    def sums_products(self) -> bool:
+        is_product = isinstance(self.value, Apply) and self.value.op == "multiply"
+        return is_product and self.combine == "add" and bool(self.reduced_axes)
+
+    @property
+    def fills_target(self) -> bool:
+        return product(a.extent for a in self.axes if a not in self.reduced_axes) == product(
+            self.target.shape
+        )
+
+    @property
+    def copied_buffer(self) -> Buffer | None:
+        """The buffer that the target becomes a whole, plain copy of."""
+        load, target = self.value, self.target
+        if self.combine or self.updates or not isinstance(load, Load) or load.guard or target.panel:
+            return None
+        covers = [n for n in target.shape if n != 1] == [axis.extent for axis in self.axes]
+        plain = [i for i in self.index if i != 0] == [axis.size for axis in self.axes]
+        alike = (load.index, load.buffer.shape, load.buffer.order) == (
+            self.index,
+            target.shape,
+            target.order,
+        )
+        is_part = load.buffer.origin != 0 or target.origin != 0
+        return load.buffer if covers and plain and alike and not is_part else None
 
     @property
     def reads(self) -> Sequence[Buffer]:
@@ -118,12 +159,14 @@ class Region(Step):
     members: dict[Stage, Axis]
     tile: Dim = 1
     quantum: int = 1
+    # The amount of work that decides how many threads take part.
+    pace: Dim = 0
     # What each task does before its first tile.
     setup: list[Stage] = field(default_factory=list)
     first: Symbol = field(default_factory=lambda: Symbol("first"))
     last: Symbol = field(default_factory=lambda: Symbol("last"))
     task: Symbol = field(default_factory=lambda: Symbol("task"))
-    tasks: Symbol = field(default_factory=lambda: Symbol("tasks"))
+    tasks: Symbol = field(default_factory=lambda: TaskCount("tasks"))
 
     @property
     def stages(self) -> list[Stage]:
@@ -194,6 +237,22 @@ class Choose(Step):
 
 
 @dataclass(eq=False)
+class Swap(Step):
+    """Two temporaries of one size exchange their memory."""
+
+    source: Buffer
+    target: Buffer
+
+    @property
+    def reads(self) -> Sequence[Buffer]:
+        return [self.source.memory]
+
+    @property
+    def writes(self) -> Sequence[Buffer]:
+        return [self.target.memory]
+
+
+@dataclass(eq=False)
 class Define(Step):
     """Gives a symbol the value of an int64 scalar."""
 
@@ -231,7 +290,7 @@ class Call(Step):
 
 
 class Assert(Call):
-    """A Check, which Python is called for only to raise. Its result is a token that others await."""
+    """A Check, for which Python is called only to raise. Others await its result, a token."""
 
 
 class ListCall(Call):
@@ -241,14 +300,23 @@ class ListCall(Call):
 @dataclass
 class Program:
     steps: list[Step]
+    # Once nothing can fail: the stages that compute updates, and the copies that store them.
+    commit: list[Step]
+    write_back: list[Step]
     inputs: Sequence[Buffer]
     stored: Sequence[Buffer]
     outputs: Sequence[Buffer]
     # As NumPy sees them: without the axis for the parts of a complex number.
     output_shapes: Sequence[Shape]
-    # The copies into stored variables, which run once nothing can fail any more.
-    write_back: list[Step]
     alarm: Buffer
+
+    @property
+    def blocks(self) -> Sequence[list[Step]]:
+        return [self.steps, self.commit, self.write_back]
+
+    @property
+    def all_steps(self) -> list[Step]:
+        return [step for block in self.blocks for step in block]
 
 
 def nested_steps(steps: Sequence[Step]) -> Iterator[Step]:
@@ -259,7 +327,7 @@ def nested_steps(steps: Sequence[Step]) -> Iterator[Step]:
 
 
 def all_stages(program: Program) -> list[Stage]:
-    steps = nested_steps([*program.steps, *program.write_back])
+    steps = nested_steps(program.all_steps)
     groups = (step.stages if isinstance(step, Region) else [step] for step in steps)
     return [step for group in groups for step in group if isinstance(step, Stage)]
 

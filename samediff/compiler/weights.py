@@ -5,9 +5,9 @@ from __future__ import annotations
 from samediff.compiler.expressions import Apply, Constant, Expr
 
 _CHEAP = """
-    absolute add after bitwise_and bitwise_or bitwise_xor cast ceil conjugate equal floor fma greater
-    greater_equal invert left_shift less less_equal multiply negative not_equal right_shift rint
-    signbit subtract trunc where
+    absolute add after bitwise_and bitwise_or bitwise_xor cast ceil conjugate equal floor fma
+    greater greater_equal invert left_shift less less_equal multiply negative not_equal right_shift
+    rint signbit subtract trunc where
 """
 _SHORT = {"chain_product": 2, "mutual_product": 3, "maximum": 3, "minimum": 3, "sign": 3}
 _DIVIDING = {"divide": 6, "chain_quotient": 8, "sqrt": 8, "floor_divide": 30, "remainder": 30}

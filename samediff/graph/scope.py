@@ -24,8 +24,9 @@ class Scope:
     Ops of a `scratch` scope are the library's own: they get no name and no user's line.
     """
 
-    # The counter of the loop that this is the body of.
+    # Of the loop that this is the body of: its counter, and its length if that is set in advance.
     step: SDVariable | None = None
+    steps: Dim | None = None
     # Whether it holds what an edit took out of the graph.
     removed = False
 

@@ -21,6 +21,9 @@ from samediff.errors import ShapeError
 if TYPE_CHECKING:
     from samediff.graph.variable import SDVariable
 
+# What a size that is known only at run time is taken to be, when costs are compared.
+NOMINAL_SIZE = 256
+
 _serials = count(1)
 _by_serial = attrgetter("serial")
 
@@ -288,6 +291,11 @@ def rewrite_size(size: Dim, value_of: Callable[[Atom], Dim]) -> Dim:
                 term = term * value_of(atom)
         total = total + term
     return total
+
+
+def nominal(size: Dim) -> int:
+    """A typical value, for comparing costs."""
+    return size if isinstance(size, int) else int(rewrite_size(size, lambda _: NOMINAL_SIZE))
 
 
 def format_size(size: Dim, name_of: Callable[[Atom], str]) -> str:

@@ -85,9 +85,11 @@ def _expand_once(request: Request, shapes: Sequence[Shape], sizes: Mapping[Atom,
             replayer.variable(leaf)
         replayer.run(ops)
         updates = {copy_of(x): _fitted(replayer.variable(y), x) for x, y in request.updates.items()}
-        if wanted and (state := stored.get(wanted[0].graph.random_state)) is not None:
-            updates[state] = state + constant([0, 1], state.dtype)
         outputs = [replayer.variable(y) for y in request.outputs]
+        # Only a call that really draws random values counts: inference leaves the stream alone.
+        state = stored.get(wanted[0].graph.random_state) if wanted else None
+        if state is not None and state in set(ancestors([*outputs, *updates.values()])[1]):
+            updates[state] = state + constant([0, 1], state.dtype)
     return Plan(inputs, outputs, updates, list(bench.assumptions))
 
 

@@ -6,12 +6,14 @@ A stored value and everything that is inlined into it make up one MetaOp.
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from itertools import islice
 from typing import Any
 
 from samediff.graph.dtypes import INT64, is_complex
 from samediff.graph.function import DifferentialFunction
-from samediff.graph.sizes import Dim, Shape, product, rewrite_size
+from samediff.graph.sizes import Shape, nominal, product
 from samediff.graph.variable import SDVariable
+from samediff.ops.meta_op import Fused
 from samediff.ops.primitives.control import Barrier, Branch, Loop, bodies_of, nested_ops
 from samediff.ops.primitives.elementwise import Elementwise
 from samediff.ops.primitives.indexing import Check, Gather, Iota, Scatter, SizeValue
@@ -29,7 +31,7 @@ from samediff.ops.primitives.movement import (
 from samediff.ops.primitives.reduction import Contract, Recurrence, Reduce, RunningSum
 from samediff.passes.plan import Plan
 
-VIEWS = (Reshape, Permute, Broadcast, Slice, Windows, Check, Barrier)
+VIEWS = (Reshape, Permute, Broadcast, Slice, Windows, Check, Barrier, Fused)
 SOURCES = (Iota, SizeValue, EmptyList)
 STAGED = (Reduce, Contract, RunningSum, Recurrence, Scatter, OverlapAdd)
 INDEX_ARITHMETIC = ("add", "subtract", "multiply", "negative")
@@ -38,6 +40,7 @@ PARTS = ("real", "imag")
 # How much work may be done twice rather than go through memory.
 _RECOMPUTE_BUDGET = 4
 _DEEPEST_EXPRESSION = 48
+_MOST_CONTEXTS = 8
 
 
 def reshape_groups(old: Shape, new: Shape) -> list[tuple[list[int], list[int]]]:
@@ -94,7 +97,7 @@ class Fusion:
         """Whether stages can compute `op`, so that it need not be called."""
         if isinstance(op, Elementwise) and op.op_name in (*PARTS, "complex"):
             return True
-        if isinstance(op, Check | Barrier | Reshape):
+        if isinstance(op, Check | Barrier | Fused | Reshape):
             return True
         if any(is_complex(x.dtype) for x in (*op.args, *op.outputs)):
             return False
@@ -112,8 +115,8 @@ class Fusion:
         """The work for one element of a result, if it is inlined with all that only it needs."""
         if len(op.outputs) != 1 or not self.is_lowered(op):
             return
-        y, args = op.output, _operands(op)[: 1 if isinstance(op, VIEWS) else None]
-        cost = 0.0 if isinstance(op, VIEWS + SOURCES) else self._weights.get(op.op_name, 1)
+        y, args = op.output, _operands(op)[: 1 if _is_view(op) else None]
+        cost = 0.0 if _is_view(op) or isinstance(op, SOURCES) else self._weights.get(op.op_name, 1)
         for x in dict.fromkeys(args):
             inlined = self._cost.get(x, 1.0)
             if x.size == 1 or (_is_repeated(op, x) and x not in self._is_free):
@@ -128,42 +131,47 @@ class Fusion:
             self._is_free.add(y)
 
     def _decide(self, op: DifferentialFunction) -> None:
-        for y in op.outputs:
-            if y not in self._cost or self._is_worth_storing(op, y):
-                self.stored.add(y)
-        y = op.outputs[0] if op.outputs else None
-        inlined = y is not None and y not in self.stored
-        contexts = self._contexts.get(y, set()) if y is not None and inlined else {op}
-        depth = self._depth.get(y, 0) + 1 if y is not None and inlined else 1
+        """Settle the results of `op`, whose users have been settled, and tell its operands."""
+        stored = [y for y in op.outputs if y not in self._cost or self._is_worth_storing(op, y)]
+        self.stored.update(stored)
+        inlined = None if stored or not op.outputs else op.output
+        contexts: set[Any] = {op} if inlined is None else self._contexts.get(inlined, set())
+        depth = 1 if inlined is None else self._depth.get(inlined, 0) + 1
         for i, x in enumerate(_operands(op)):
-            whole = not self.is_lowered(op) or (isinstance(op, Check) and i > 0)
-            if isinstance(op, Loop | Branch) or whole:
+            own: set[Any]
+            if not self.is_lowered(op) or (isinstance(op, Check) and i > 0):
                 own = {(op, i)}
-            elif isinstance(op, Elementwise | Check | Barrier) and x.sizes == op.output.sizes:
+            elif (
+                isinstance(op, Elementwise | Check | Barrier | Fused) and x.sizes == op.output.sizes
+            ):
                 own = contexts
             else:
                 own = {(context, op, i) for context in contexts}
-            self._contexts.setdefault(x, set()).update(list(own)[:8])
+            self._contexts.setdefault(x, set()).update(islice(own, _MOST_CONTEXTS))
             self._depth[x] = max(self._depth.get(x, 0), depth)
             in_loop = any(s.step is not None for s in op.scope.lineage[x.scope.depth + 1 :])
-            spreads = _is_repeated(op, x) or (inlined and y in self._repeated)
+            spreads = _is_repeated(op, x) or (inlined is not None and inlined in self._repeated)
             if in_loop or (spreads and x.size != 1):
                 self._repeated.add(x)
 
     def _is_worth_storing(self, op: DifferentialFunction, y: SDVariable) -> bool:
         if self._depth.get(y, 0) >= _DEEPEST_EXPRESSION:
             return True
-        if y in self._is_free or isinstance(op, VIEWS) or op.op_name in PARTS:
+        if isinstance(op, Gather) and op.args[0].creator is None and op.args[0].scope.depth:
+            return True  # Reading a loop's state early lets a later write to it happen in place.
+        if y in self._is_free or _is_view(op) or self._is_fused_by_hand(y):
             return False
         if y in self._results or y in self._repeated:
             return True
-        if (
-            isinstance(op, Gather)
-            and op.args[0].scope.step is not None
-            and op.args[0].creator is None
-        ):
-            return True  # Reading loop state early lets a later write to it happen in place.
         return self._cost[y] * (len(self._contexts.get(y, ())) - 1) > _RECOMPUTE_BUDGET
+
+    def _is_fused_by_hand(self, y: SDVariable) -> bool:
+        return any(isinstance(user, Fused) for user in self.users.get(y, ()))
+
+
+def _is_view(op: DifferentialFunction) -> bool:
+    picks_one_row = isinstance(op, Gather) and not any(index.ndim for index in op.args[1:])
+    return picks_one_row or isinstance(op, VIEWS) or op.op_name in PARTS
 
 
 def nested_ops_in_order(ops: Sequence[DifferentialFunction]) -> list[DifferentialFunction]:
@@ -200,8 +208,4 @@ def _is_repeated(op: DifferentialFunction, x: SDVariable) -> bool:
         evaluations = op.output.size
     else:
         return False
-    return _nominal(evaluations) > 1.25 * _nominal(x.size)
-
-
-def _nominal(size: Dim) -> int:
-    return int(rewrite_size(size, lambda _: 256))
+    return nominal(evaluations) > 1.25 * nominal(x.size)

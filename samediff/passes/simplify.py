@@ -14,8 +14,9 @@ class Simplifier(Workbench):
     """Tries the rules on each op as it is recorded. What they record is simplified in turn."""
 
     def improved(self, op: DifferentialFunction) -> Outputs:
+        types = [(y.dtype, y.ndim) for y in op.outputs]
         with op.scope.entered():
-            for rule in rules_for(type(op)):
+            for rule in rules_for(op):
                 replacement = rule(op)
                 if replacement is not None:
                     outputs = (
@@ -23,16 +24,14 @@ class Simplifier(Workbench):
                         if isinstance(replacement, list | tuple)
                         else (replacement,)
                     )
-                    assert [(y.dtype, y.ndim) for y in outputs] == [
-                        (y.dtype, y.ndim) for y in op.outputs
-                    ], rule
+                    assert [(y.dtype, y.ndim) for y in outputs] == types, rule
                     return outputs
         return op.outputs
 
 
 def simplify(plan: Plan) -> Plan:
     plan = copy_plan(plan, Simplifier())
-    # Simplifying a body can leave state and stacks that nothing reads.
+    # Simplifying a loop or a branch can leave state and results that nothing reads.
     if any(isinstance(op, Loop | Branch) for op in nested_ops(plan.ops)):
-        plan = copy_plan(plan, Simplifier())
+        plan = copy_plan(plan, Workbench())
     return plan

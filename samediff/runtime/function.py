@@ -4,17 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from samediff.errors import DTypeError, GraphError, SameDiffError
 from samediff.graph.dtypes import Array, is_complex
 from samediff.graph.graph import Graph
 from samediff.graph.scope import require_present
 from samediff.graph.variable import SDVariable, VariableType
+from samediff.ops.meta_op import MetaOp
 from samediff.passes.expand import expand
 from samediff.passes.plan import Plan, Request
 from samediff.runtime import compiling
 from samediff.runtime.feeds import converted_feeds, require_inputs
+
+if TYPE_CHECKING:
+    from samediff.runtime.inspection import Profile
 
 Run = Callable[[tuple[Any, ...]], tuple[Array, ...] | None]
 Variant = tuple[tuple[int | None, ...], ...]
@@ -78,16 +82,19 @@ class Function:
         with compiling.lock:
             if self._version != self._graph.version or len(self._variants) > _MOST_VARIANTS:
                 self._start_over()
-            *general, exact = self._variants_for(shapes)
-            for variant in general:
-                plan = self._general_plan(variant)
-                if plan is not None and plan.sizes_for(shapes) is not None:
-                    break
-            else:
-                variant, plan = exact, None
+            variant, plan = self._plan_for(shapes)
             if variant not in self._variants:
-                self._variants[variant] = self._backend(plan or expand(self.request, exact))
+                self._variants[variant] = self._backend(plan)
             return self._variants[variant]
+
+    def _plan_for(self, shapes: Sequence[tuple[int, ...]]) -> tuple[Variant, Plan]:
+        *general, exact = self._variants_for(shapes)
+        for variant in general:
+            plan = self._general_plan(variant)
+            if plan is not None and plan.sizes_for(shapes) is not None:
+                return variant, plan
+        self._plans[exact] = plan = self._plans.get(exact) or expand(self.request, exact)
+        return exact, plan
 
     def _general_plan(self, variant: Variant) -> Plan | None:
         if variant not in self._plans:
@@ -104,6 +111,36 @@ class Function:
             yield tuple((None,) * len(shape) for shape in shapes)
             yield tuple(tuple(1 if n == 1 else None for n in shape) for shape in shapes)
         yield tuple(shapes)
+
+    # Inspection. Each takes example feeds, which may be left out if the inputs' ranks are declared.
+
+    def meta_ops(self, *arrays: Any) -> list[MetaOp]:
+        """The fused ops that the native code runs, each one pass over memory."""
+        from samediff.runtime import inspection  # It loads the compiler.
+
+        return inspection.meta_ops(self._plan_like(arrays))
+
+    def program(self, *arrays: Any) -> str:
+        """The loops of the native code, as text."""
+        from samediff.runtime import inspection
+
+        return inspection.program_text(self._plan_like(arrays))
+
+    def profile(self, *arrays: Any, calls: int = 10) -> Profile:
+        """The time of the native code on these feeds, by kernel and by line. Nothing is updated."""
+        from samediff.runtime import inspection
+
+        feeds = converted_feeds(self.request.inputs, arrays)
+        return inspection.profile(self._plan_like(feeds), feeds, max(calls, 1))
+
+    def _plan_like(self, values: Sequence[Any]) -> Plan:
+        inputs = self.request.inputs
+        if not values:
+            return expand(self.request, [(None,) * x.ndim for x in inputs])
+        with compiling.lock:
+            if self._version != self._graph.version:
+                self._start_over()
+            return self._plan_for([array.shape for array in converted_feeds(inputs, values)])[1]
 
     def _in_other_mode(self) -> Function:
         if self._other_mode is None:

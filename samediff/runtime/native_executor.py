@@ -10,9 +10,7 @@ from typing import Any
 import numpy as np
 
 from samediff.compiler.llvm import machine
-from samediff.compiler.llvm.entry import ENTRY
-from samediff.compiler.llvm.library.interpreter import Context
-from samediff.compiler.pipeline import llvm_text
+from samediff.compiler.llvm.library.interpreter import ENTRY, Context
 from samediff.compiler.target import Target
 from samediff.graph.dtypes import as_dtype
 from samediff.passes.listing import listing
@@ -48,19 +46,24 @@ class _Binding(np.ndarray):
     holds: Any
     free_workspace: Callable[[int], None]
 
-    def __del__(self) -> None:
-        if self[Context.WORKSPACE]:
-            self.free_workspace(int(self[Context.WORKSPACE]))
+    def __del__(self, field: int = Context.WORKSPACE) -> None:
+        """At exit it may run after the module's names are gone, hence the default."""
+        if self[field]:
+            self.free_workspace(int(self[field]))
 
 
 def _load(plan: Plan, target: Target, careful: bool) -> Run:
     shared = library()
     description = f"{shared.threads} threads, careful: {careful}\n{listing(plan)}"
+
+    def generate() -> str:
+        from samediff.compiler.pipeline import llvm_text  # A hit in the cache need not load it.
+
+        return llvm_text(plan, target, shared.threads, careful)
+
     load_careful = cache(lambda: _load(plan, target, careful=True))
     with compiling.lock:
-        code = compiled(
-            description, target, lambda: llvm_text(plan, target, shared.threads, careful)
-        )
+        code = compiled(description, target, generate)
         return bind(plan, code, Callbacks(plan), lambda feeds: load_careful()(feeds))
 
 

@@ -8,7 +8,7 @@ from functools import reduce
 
 from samediff.compiler.llvm.builder import Builder
 from samediff.compiler.llvm.values import Value
-from samediff.compiler.tiling import LARGEST_SHUFFLED_STRIDE
+from samediff.compiler.schedule.tiling import LARGEST_SHUFFLED_STRIDE
 from samediff.graph.dtypes import BOOL, INT32, INT64, DataType
 from samediff.graph.sizes import Atom, Dim, Positive, Quotient, never_negative, terms_of
 
@@ -42,7 +42,7 @@ def _floor_divide(a: Value, b: Value, is_never_negative: bool) -> Value:
     if b.number is None:
         return (b > 0).select(_rounded_down(a, (b > 0).select(b, 1), is_never_negative), 0)
     if b.number & (b.number - 1) == 0:
-        return a >> b.number.bit_length() - 1
+        return a >> int(b.number).bit_length() - 1
     return _rounded_down(a, b, is_never_negative)
 
 
@@ -98,7 +98,7 @@ def _each_lane(address: Value, stride: Value, dtype: DataType, lanes: int) -> Va
 def _wide_access(
     address: Value, step: int, dtype: DataType, lanes: int, mask: Value | None
 ) -> tuple[Value, list[int], Value | None]:
-    """The start of the run that holds all lanes, their places in it, and which places are in use."""
+    """The start of the run that holds all lanes, their places in it, and which are in use."""
     builder, lowest = address.builder, min(step * (lanes - 1), 0)
     places = [step * lane - lowest for lane in range(lanes)]
     owners = [places.index(i) if i in places else lanes for i in range(lanes * abs(step))]

@@ -7,8 +7,10 @@ feeds are plain arrays that fit the plan.
 from __future__ import annotations
 
 from samediff.compiler.calls import numbered_ops
+from samediff.compiler.expressions import substitute_tasks
 from samediff.compiler.llvm.builder import Builder, Module
 from samediff.compiler.llvm.library.interpreter import (
+    ENTRY,
     TUPLE_ITEMS,
     TUPLE_LENGTH,
     ArrayField,
@@ -17,14 +19,12 @@ from samediff.compiler.llvm.library.interpreter import (
 from samediff.compiler.llvm.library.records import get, get_pointer, put
 from samediff.compiler.llvm.program import ProgramEmitter, Status
 from samediff.compiler.llvm.values import POINTER, Value
-from samediff.compiler.memory import plan_memory
-from samediff.compiler.steps import ListCall, Program, Region, nested_steps
+from samediff.compiler.schedule.memory import plan_memory
+from samediff.compiler.steps import ListCall, Program, nested_steps
 from samediff.compiler.target import Target
 from samediff.graph.dtypes import INT64
-from samediff.graph.sizes import Dim, sources, substitute
+from samediff.graph.sizes import Dim, sources
 from samediff.passes.plan import Plan
-
-ENTRY = "samediff_entry"
 
 # Taking the GIL back can mean a long wait for another thread, so short calls keep it.
 _WORK_WITHOUT_GIL = 2_000_000
@@ -51,7 +51,7 @@ def emit_module(plan: Plan, program: Program, target: Target) -> Module:
                 emitter.allocate_output(buffer)
         with builder.when(emitter.saturated_size(_known_work(program)) >= _WORK_WITHOUT_GIL):
             thread.set(builder.call("PyEval_SaveThread", POINTER))
-        emitter.emit([*program.steps, *program.write_back])
+        emitter.emit(program.all_steps)
         for buffer in program.outputs:
             emitter.allocate_output(buffer)
     with builder.when(thread.get() != 0):
@@ -93,10 +93,10 @@ def _read_feeds(
 
 def _known_work(program: Program) -> Dim:
     """The work, if the feeds' shapes tell it; otherwise enough to release the GIL."""
-    if any(step.blocks or step.defines_sizes for step in program.steps):
+    steps = program.all_steps
+    if any(step.blocks or step.defines_sizes for step in steps):
         return _WORK_WITHOUT_GIL
-    tasks = {step.tasks: 1 for step in program.steps if isinstance(step, Region)}
-    return substitute(sum((step.work for step in program.steps), 0), tasks)
+    return substitute_tasks(sum((step.work for step in steps), 0))
 
 
 def _claim_workspace(context: Value, slots: int) -> Value:

@@ -8,16 +8,17 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import reduce
+from itertools import pairwise
 
-from samediff.compiler.expressions import Apply, Buffer
+from samediff.compiler.expressions import Buffer
 from samediff.compiler.llvm.addressing import across_lanes, lanes_below
 from samediff.compiler.llvm.bounds import CheckedBuilder
 from samediff.compiler.llvm.builder import Builder, Module, Variable
 from samediff.compiler.llvm.operations import OPERATIONS
-from samediff.compiler.llvm.tile import Piece, Point, Tile
+from samediff.compiler.llvm.tile import Piece, Point, Tile, turning_point
 from samediff.compiler.llvm.values import POINTER, Value, is_float
+from samediff.compiler.schedule.tiling import Span
 from samediff.compiler.steps import Stage, symbols_of
-from samediff.compiler.tiling import Span
 from samediff.graph.dtypes import BOOL, FLOAT64, INT32, INT64
 from samediff.graph.sizes import Atom
 from samediff.ops.primitives.reduction import identity_of
@@ -28,6 +29,7 @@ CLOCKS = "samediff_clocks"
 # After this many terms, a sum is added to a float64 total and starts again, which bounds its error.
 _BLOCK = 128
 _BLOCK_OF_PRODUCTS = 1024
+_MOST_PEELED_NODES = 100
 
 
 @dataclass(frozen=True)
@@ -91,45 +93,57 @@ class KernelEmitter:
 
     def _passes(self, span: Span, start: Value, stop: Value, length: int | None) -> Iterator[None]:
         """Cover an axis with whole tiles and then smaller pieces. It yields inside each loop."""
-        builder, width = self.builder, self._tiling.width(span.axis)
-        lanes = self._tiling.lanes if span.axis is self._tiling.vector else 1
         if length is not None:
-            whole, rest = divmod(length, width)
-            if whole:
-                yield from self._whole_tiles(span, start, start + whole * width, whole == 1)
-            if rest:
-                tail = (
-                    builder.vector([i < rest % lanes for i in range(lanes)], BOOL)
-                    if rest % lanes
-                    else None
-                )
-                self.tile.move(span.axis, Piece(start + whole * width, -(-rest // lanes), tail))
-                yield
+            yield from self._known_passes(span, length)
             return
-        if span.multiple % width == 0:
-            yield from self._whole_tiles(span, start, stop)
-            return
+        builder, tiling = self.builder, self._tiling
+        width, lanes = tiling.width(span.axis), tiling.step(span.axis)
         # Where masks are free, one masked loop is as fast as two, and half the code.
-        if width > lanes or not builder.target.has_avx512:
-            middle = stop - (stop - start) % width
-            yield from self._whole_tiles(span, start, middle)
+        if span.multiple % width == 0 or width > lanes or not builder.target.has_avx512:
+            middle = stop if span.multiple % width == 0 else stop - (stop - start) % width
+            with builder.loop(start, middle, width) as i:
+                self.tile.move(span.axis, Piece(i, width // lanes))
+                yield
             start = middle
-        with builder.loop(start, stop, lanes) as i:
-            tail = lanes_below(stop - i, lanes) if span.multiple % lanes else None
-            self.tile.move(span.axis, Piece(i, 1, tail))
+        if span.multiple % width:
+            count = tiling.remainder_count(span)
+            with builder.loop(start, stop, count * lanes) as i:
+                tail = lanes_below(stop - i, lanes) if span.multiple % lanes else None
+                self.tile.move(span.axis, Piece(i, count, tail))
+                yield
+
+    def _known_passes(self, span: Span, length: int) -> Iterator[None]:
+        builder, width, lanes = (
+            self.builder,
+            self._tiling.width(span.axis),
+            self._tiling.step(span.axis),
+        )
+        end = length - length % width
+        for first, last in pairwise(sorted({0, end, *self._edges(span, end)})):
+            if last - first == width:
+                self.tile.move(span.axis, Piece(builder.integer(first), width // lanes))
+                yield
+                continue
+            with builder.loop(first, last, width) as i:
+                self.tile.move(span.axis, Piece(i, width // lanes, within=range(first, last)))
+                yield
+        if end < length:
+            used = [lane < length % lanes for lane in range(lanes)]
+            tail = builder.vector(used, BOOL) if any(used) else None
+            self.tile.move(
+                span.axis, Piece(builder.integer(end), -(-(length - end) // lanes), tail)
+            )
             yield
 
-    def _whole_tiles(
-        self, span: Span, start: Value, stop: Value, once: bool = False
-    ) -> Iterator[None]:
-        count = self._tiling.unroll.get(span.axis, 1)
-        if once:
-            self.tile.move(span.axis, Piece(start, count))
-            yield
-            return
-        with self.builder.loop(start, stop, self._tiling.width(span.axis)) as i:
-            self.tile.move(span.axis, Piece(i, count))
-            yield
+    def _edges(self, span: Span, end: int) -> set[int]:
+        """Where to cut the innermost loop, so that most of it needs no tests of its position."""
+        if span is not self._tiling.spans[-1] or len(self._stage.nodes) > _MOST_PEELED_NODES:
+            return set()
+        width = self._tiling.width(span.axis)
+        turns = (turning_point(node, span.axis) for node in self._stage.nodes)
+        edges = {n * width for t in turns if t is not None for n in (t // width, -(-t // width))}
+        inside = {edge for edge in edges if 0 < edge < end}
+        return inside if len(inside) <= 2 else set()
 
     # Bodies.
 
@@ -139,6 +153,8 @@ class KernelEmitter:
 
     def _finish(self, point: Point, result: Value) -> None:
         stage = self._stage
+        if stage.finish is not None:
+            result = self.tile.finished(stage.finish, result)
         result = result if result.dtype == stage.target.dtype else result.astype(stage.target.dtype)
         if stage.updates and stage.combine:
             result = OPERATIONS[stage.combine](self.tile.load(stage.place, point), result)
@@ -204,24 +220,19 @@ class KernelEmitter:
             for outer, ways in zip(points, parts):
                 point, part = outer | inner, ways[turn % len(ways)]
                 so_far = part.get()
-                if self._sums_products and is_float(value.dtype):
+                if stage.sums_products and is_float(value.dtype):
                     a, b = (tile.value(x, point) for x in value.operands)
                     updated = a.fma(b, so_far)
                 else:
                     updated = OPERATIONS[stage.combine or ""](so_far, tile.value(value, point))
                 part.set(updated if mask is None else mask.select(updated, so_far))
 
-    @property
-    def _sums_products(self) -> bool:
-        value = self._stage.value
-        return self._stage.combine == "add" and isinstance(value, Apply) and value.op == "multiply"
-
     def _blocked_loop(self) -> tuple[int, int] | None:
         """Which inner loop of a long float sum is cut into blocks, and their length."""
         stage, tiling = self._stage, self._tiling
         if stage.combine != "add" or not is_float(stage.value.dtype):
             return None
-        is_matrix_product = self._sums_products and tiling.vector not in stage.reduced_axes
+        is_matrix_product = stage.sums_products and tiling.vector not in stage.reduced_axes
         room = (_BLOCK_OF_PRODUCTS if is_matrix_product else _BLOCK) * tiling.ways
         for i, span in reversed(list(enumerate(tiling.inner))):
             lanes = tiling.lanes if span.axis is tiling.vector else 1

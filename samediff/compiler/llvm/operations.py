@@ -62,7 +62,7 @@ def _rounding(name: str, x: Value) -> Value:
 
 
 def _divmod(a: Value, b: Value) -> tuple[Value, Value]:
-    """Rounded down, as in Python. Integers give 0 for a divisor of 0, and wrap instead of trapping."""
+    """Rounded down, as in Python. Integers give 0 for a divisor of 0, and never trap."""
     if is_float(a.dtype):
         return _float_divmod(a, b)
     negates = (b == -1) if a.dtype.kind == "i" else b != b

@@ -17,7 +17,7 @@ from samediff.compiler.llvm.library.records import get, get_pointer, put
 from samediff.compiler.llvm.library.workspace import IMPOSSIBLE_BYTES
 from samediff.compiler.llvm.task import emit_task
 from samediff.compiler.llvm.values import POINTER, Value
-from samediff.compiler.memory import MemoryPlan
+from samediff.compiler.schedule.memory import MemoryPlan
 from samediff.compiler.steps import (
     Assert,
     Call,
@@ -29,6 +29,7 @@ from samediff.compiler.steps import (
     Repeat,
     Stage,
     Step,
+    Swap,
 )
 from samediff.graph.dtypes import BOOL, FLOAT64, INT64
 from samediff.graph.function import DifferentialFunction
@@ -184,7 +185,7 @@ class ProgramEmitter:
     def _task_count(self, region: Region) -> Value:
         builder, count = self._builder, get(self._context, Context.THREADS)
         for most in (
-            self.saturated_size(region.work) / _TASK_WORK,
+            self.saturated_size(region.pace) / _TASK_WORK,
             self.size(ceil_divide(region.rows, region.quantum)),
         ):
             count = builder.intrinsic("smin", count, most)
@@ -234,6 +235,12 @@ class ProgramEmitter:
                 self._count_work(side)
 
     @_step.register
+    def _(self, swap: Swap) -> None:
+        source, target = self.address(swap.source), self.address(swap.target)
+        self.locate(swap.source.memory, target)
+        self.locate(swap.target.memory, source)
+
+    @_step.register
     def _(self, step: Define) -> None:
         value = self._builder.load(self.address(step.value))
         self.stop_if(value >= IMPOSSIBLE_BYTES, Status.OUT_OF_MEMORY)
@@ -241,15 +248,15 @@ class ProgramEmitter:
 
     @_step.register
     def _(self, call: Call) -> None:
-        """An op that reveals sizes is called twice: to compute, and then to hand over its results."""
+        """An op that reveals sizes is called twice: to compute, then to hand over its results."""
         if not call.defines_sizes:
             self._call_back(call, call.arguments, call.results)
             return
         for _, _, symbol in call.op.revealed_sizes():
             self.define(symbol, self._builder.integer(-1))
         frame = self._call_back(call, call.arguments, [])
-        for i, symbol in enumerate(frame_symbols(call.op)):
-            self.define(symbol, get(frame, i))
+        for i, size in enumerate(frame_symbols(call.op)):
+            self.define(size, get(frame, i))
         for buffer in call.writes:
             self._allocate(buffer)
         self._call_back(call, call.arguments, call.results)

@@ -17,6 +17,7 @@ from samediff.compiler.expressions import (
     Lookup,
     Position,
     slope,
+    walk,
 )
 from samediff.compiler.llvm.addressing import (
     lanes_below,
@@ -28,10 +29,10 @@ from samediff.compiler.llvm.addressing import (
 from samediff.compiler.llvm.builder import Builder
 from samediff.compiler.llvm.operations import OPERATIONS, cast
 from samediff.compiler.llvm.values import Value
+from samediff.compiler.schedule.tiling import Tiling
 from samediff.compiler.steps import Stage
-from samediff.compiler.tiling import Tiling, transposed_axis
 from samediff.graph.dtypes import BOOL, INT64
-from samediff.graph.sizes import Atom, Dim, terms_of
+from samediff.graph.sizes import Atom, Dim, substitute, terms_of
 
 # How far from the tile's corner a point is, along each axis.
 Point = dict[Axis, int]
@@ -45,6 +46,16 @@ class Piece:
     count: int = 1
     # For the vector axis: which lanes of its last vector are in range, unless all are.
     tail: Value | None = None
+    # All the positions that the passes of its loop cover, if they are known.
+    within: range | None = None
+
+
+def turning_point(node: Expr, axis: Axis) -> int | None:
+    """For a test of nothing but the position along `axis`: the first one past its change."""
+    if not isinstance(node, Position) or node.dtype != BOOL:
+        return None
+    rising, falling = axis.size - node.index, node.index + axis.size + 1
+    return next((turn for turn in (rising, falling) if isinstance(turn, int)), None)
 
 
 class Tile:
@@ -55,7 +66,7 @@ class Tile:
         self.pieces = {axis: Piece(builder.integer(0)) for axis in stage.axes}
         self._strides: dict[tuple[Load, Axis], Dim | None] = {}
         self._values: dict[Any, Any] = {}
-        # For a running stage: each point's result of one step before.
+        # What `Previous` stands for.
         self.previous: Value | None = None
 
     def move(self, axis: Axis, piece: Piece) -> None:
@@ -66,7 +77,7 @@ class Tile:
         self._values = {}
 
     def points(self, axes: Sequence[Axis]) -> Iterator[Point]:
-        steps = [self._tiling.lanes if axis is self._tiling.vector else 1 for axis in axes]
+        steps = list(map(self._tiling.step, axes))
         ranges = [range(0, self.pieces[a].count * step, step) for a, step in zip(axes, steps)]
         return (dict(zip(axes, distances)) for distances in product(*ranges))
 
@@ -100,6 +111,12 @@ class Tile:
         value: Value = self._values[key]
         return value
 
+    def finished(self, finish: Expr, result: Value) -> Value:
+        self.previous = result
+        for node in walk([finish]):
+            self._values.pop((node,), None)
+        return self.value(finish, {})
+
     def _computed(self, node: Expr, point: Point) -> Value:
         if isinstance(node, Apply):
             if node.op == "after":
@@ -117,15 +134,17 @@ class Tile:
         if isinstance(node, Position):
             return self._position(node, point)
         assert self.previous is not None
-        return self.previous
+        return self.previous.astype(node.dtype)
 
     def _position(self, node: Position, point: Point) -> Value:
+        for axis in node.axes:
+            within, turn = self.pieces[axis].within, turning_point(node, axis)
+            if within and turn is not None and not within.start < turn < within.stop:
+                holds = int(substitute(node.index, {axis: within.start})) < 0
+                return self._builder.constant(holds, BOOL)
         vector = self._tiling.vector
-        if (
-            node.dtype == BOOL
-            and vector in node.axes
-            and isinstance(rate := slope(node.index, vector), int)
-        ):  # type: ignore[arg-type]
+        rate = slope(node.index, vector) if vector and node.dtype == BOOL else 0
+        if rate and isinstance(rate, int):
             return lanes_below(self.size(-node.index, point), self._tiling.lanes, rate)
         index = self.size(node.index, point, each_lane=True)
         return index < 0 if node.dtype == BOOL else index
@@ -161,7 +180,7 @@ class Tile:
 
     def load(self, access: Load, point: Point) -> Value:
         builder, dtype, lanes = self._builder, access.dtype, self._tiling.lanes
-        constant = access.buffer.memory is not self._stage.target.memory
+        constant = self._tiling.hoists and access.buffer.memory is not self._stage.target.memory
         stride = self._stride(access, self._tiling.vector)
         guard = None if access.guard is None else self.value(access.guard, point)
         if stride == 0:
@@ -173,7 +192,7 @@ class Tile:
         mask = guard & tail if guard and tail else guard or tail
         if stride is None:
             return builder.load(self._address(access, point), dtype, lanes, mask, constant)
-        across = None if stride == 1 or mask else transposed_axis(access, self._tiling)
+        across = None if stride == 1 or mask else self._tiling.transposed_axis(access)
         if across is not None and self.pieces[across].count == lanes:
             return self._square(access, point, across, stride)[point[across]]
         return load_strided(

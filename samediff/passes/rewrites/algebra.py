@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import math
 
-import numpy as np
-
 from samediff.graph.dtypes import is_complex, is_inexact
 from samediff.graph.variable import SDVariable, constant
 from samediff.ops.primitives import arithmetic as ops
-from samediff.ops.primitives.elementary import power
+from samediff.ops.primitives.elementary import power, sqrt
 from samediff.ops.primitives.elementwise import Elementwise
 from samediff.ops.primitives.movement import broadcast, filled, uniform_value
 from samediff.passes.rewrites.registry import made_by, rewrite
@@ -49,7 +47,7 @@ def multiply_out_power(op: Elementwise) -> SDVariable | None:
     x, value = op.args[0], uniform_value(op.args[1])
     n = None if value is None or value.imag else value.real.item()
     if n == 0.5:
-        return _instead(op, np.sqrt(x))
+        return _instead(op, sqrt(x))
     if (
         n is None
         or not abs(n) <= _LARGEST_MULTIPLIED_POWER
@@ -97,6 +95,15 @@ def ignore_negation(op: Elementwise) -> SDVariable | None:
     if not negated or op.output.dtype.kind == "u":
         return None
     return negated.args[0] if made_by(op.output, ops.negative) else abs(negated.args[0])
+
+
+@rewrite(ops.add)
+def add_to_no_gradient(op: Elementwise) -> SDVariable | None:
+    """0 + g -> g in a backward pass, where the sign of a zero means nothing."""
+    for x, other in (op.args, op.args[::-1]):
+        if op.backward and _number(other) == 0:
+            return _instead(op, x)
+    return None
 
 
 @rewrite(ops.add, ops.subtract)

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any, TypeVar, overload
 
 from samediff.graph.function import DifferentialFunction
 from samediff.graph.variable import SDVariable
+from samediff.ops.primitives.elementwise import Binary, Unary
 
 Rule = Callable[[Any], Any]
+Op = TypeVar("Op", bound=DifferentialFunction)
 R = TypeVar("R", bound=Rule)
 
 _RULES: list[tuple[tuple[type, ...], Rule]] = []
@@ -30,11 +32,20 @@ def rewrite(*kinds: Any) -> Callable[[R], R]:
     return register
 
 
+def rules_for(op: DifferentialFunction) -> list[Rule]:
+    kind: type = type(op)
+    return _rules_of_class(kind)
+
+
 @cache
-def rules_for(kind: type[DifferentialFunction]) -> list[Rule]:
+def _rules_of_class(kind: type) -> list[Rule]:
     return [rule for kinds, rule in _RULES if issubclass(kind, kinds)]
 
 
+@overload
+def made_by(x: SDVariable, kind: type[Op]) -> Op | None: ...
+@overload
+def made_by(x: SDVariable, kind: Unary | Binary) -> DifferentialFunction | None: ...
 def made_by(x: SDVariable, kind: Any) -> Any:
     """The op that made `x`, if it is of this class or this elementwise function."""
     return x.creator if isinstance(x.creator, _op_class(kind)) else None

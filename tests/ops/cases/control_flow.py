@@ -3,6 +3,7 @@ import numpy as np
 from samediff.autodiff import gradients, transforms
 from samediff.ops.control_flow import if_cond, scan, while_loop
 from samediff.ops.execution_state import is_training, random_key
+from samediff.ops.meta_op import MetaOp
 from samediff.ops.tensor_array import tensor_array
 from tests.ops.table import Case, normal, positive
 
@@ -96,7 +97,16 @@ def per_example(xs, w):
     return transforms.vmap(lambda x: gradients.gradients([np.sin(x @ w)], [w])[0])(xs)
 
 
+def fused_by_hand(x, y):
+    product = x * y
+    meta_op, inputs = MetaOp.holding(
+        [product.creator, (result := np.sin(product)).creator], [result]
+    )
+    return meta_op(*inputs)
+
+
 CASES = [
+    Case(fused_by_hand, lambda x, y: np.sin(x * y), [XS, normal(3)]),
     Case(recurrent, recurrent_reference, [XS, W]),
     Case(recurrent, recurrent_reference, [XS, W], {"reverse": True}),
     Case(recurrent, recurrent_reference, [XS, W], {"checkpoint": True}),

@@ -9,6 +9,9 @@ from samediff.compiler.llvm.library.records import exported, get, get_pointer, g
 from samediff.compiler.llvm.values import POINTER, Value
 from samediff.graph.dtypes import INT32, INT64
 
+# The function that each compiled program exports.
+ENTRY = "samediff_entry"
+
 # In words, from the start of a Python object: its type, and what follows the common header.
 _HEADER = object.__basicsize__ // 8
 TUPLE_LENGTH = _HEADER
@@ -27,7 +30,7 @@ class ArrayField(IntEnum):
 
 
 class Context(IntEnum):
-    """What a compiled function is bound to. Its outputs' and inputs' dtypes and stored arrays follow."""
+    """What a function is bound to. Its outputs' and inputs' dtypes and stored arrays follow."""
 
     ARRAY_TYPE = 0
     NEW_ARRAY = 1

@@ -68,9 +68,9 @@ def define(module: Module) -> None:
         workspace, flow, at, value, result, size, rows = b.parameters
         index, count = b.load(at), get(workspace, Workspace.VERSION_COUNT)
         give_if((index >= _MOST_SLOTS) | (count >= _MOST_VERSIONS), 0)
-        record = b.variable(b.constant(0, POINTER))
+        kept = b.variable(b.constant(0, POINTER))
         with b.when(value != 0):
-            record.set(fresh := _allocated(workspace, size + 8))
+            kept.set(fresh := _allocated(workspace, size + 8))
             put(fresh, 0, rows)
             b.call("memcpy", POINTER, fresh.offset(1), value, size)
         _make_room(
@@ -101,7 +101,7 @@ def define(module: Module) -> None:
         _make_room(workspace, table.offset(Table.SLOTS), table.offset(Table.CAPACITY), place + 1, 1)
         with b.when(old >= 0):
             _hand_over(_version(workspace, old), count, place)
-        put(get_pointer(table, Table.SLOTS), place, record.get())
+        put(get_pointer(table, Table.SLOTS), place, kept.get())
         b.store(result, (count + FIRST_VERSION_BITS).astype(INT32))
         b.give(1)
 

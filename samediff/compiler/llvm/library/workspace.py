@@ -52,7 +52,7 @@ def define(module: Module) -> None:
             b.call("free", None, get_pointer(slot, Slot.ALLOCATION))
         b.call("free", None, workspace)
 
-    # The address of at least `size` bytes in a slot, whose first `kept` bytes stay; null on failure.
+    # The address of `size` bytes in a slot, whose first `kept` bytes stay; null on failure.
     with exported(module, "samediff_reserve", POINTER, INT64, INT64, INT64, result=POINTER) as b:
         workspace, number, size, kept = b.parameters
         slot = workspace.offset(number * len(Slot) + len(Workspace))

@@ -6,14 +6,11 @@ import math
 from dataclasses import dataclass, field, replace
 
 from samediff.compiler.expressions import Axis, Buffer, Load, Rewriter, estimate
+from samediff.compiler.schedule.rows import SECOND_LEVEL_CACHE
+from samediff.compiler.schedule.tiling import Span, Tiling
 from samediff.compiler.steps import Stage
-from samediff.compiler.target import Target
-from samediff.compiler.tiling import Span, Tiling, can_pack
 from samediff.graph.sizes import Dim
 
-# Steps of a multiple of this many bytes keep landing in the same few sets of the cache.
-_CONFLICTING_STRIDE = 1024
-_FIRST_LEVEL_CACHE = 32 << 10
 _LEAST_REUSE = 8
 
 
@@ -23,48 +20,36 @@ class Pack(Stage):
     origin: dict[Axis, Axis] = field(default_factory=dict)
 
 
-def with_packs(stage: Stage, tiling: Tiling, target: Target) -> tuple[list[Pack], Stage]:
+def with_packs(stage: Stage, tiling: Tiling) -> tuple[list[Pack], Stage]:
     """The copies that `tiling` wants, and the stage that reads them."""
-    wanted = dict(tiling.packs)
-    for load in stage.loads if stage.reduced_axes else ():
-        if load not in wanted and (axis := _thrashing_axis(load, tiling)):
-            wanted[load] = axis
     packs, rewrite = [], Rewriter()
-    for load, axis in wanted.items():
-        pack, rewrite.done[load] = _packed(load, axis, tiling)
-        pack.ops = stage.ops[-1:]
-        packs.append(pack)
+    for load in stage.loads:
+        axis = tiling.vector if load in tiling.packed else _thrashing_axis(stage, load, tiling)
+        if axis is not None:
+            pack, rewrite.done[load] = _packed(load, axis, tiling)
+            pack.ops, pack.is_helper = stage.ops, True
+            packs.append(pack)
     packed = replace(stage, value=rewrite(stage.value)) if packs else stage
     packed.tiling = tiling
     return packs, packed
 
 
-def _thrashing_axis(load: Load, tiling: Tiling) -> Axis | None:
+def _thrashing_axis(stage: Stage, load: Load, tiling: Tiling) -> Axis | None:
     """The tiled axis of an operand whose slice for one tile would not stay in cache as it lies."""
     tiled = [s.axis for s in tiling.outer if s.axis in load.axes and tiling.width(s.axis) > 1]
-    stride = load.stride_along(tiling.inner[-1].axis)
-    if (
-        len(tiled) != 1
-        or stride is None
-        or not can_pack(load, tiling)
-        or load.stride_along(tiled[0]) != 1
-    ):
+    if not stage.reduced_axes or len(tiled) != 1 or not tiling.can_pack(load):
         return None
-    others = (s for s in tiling.outer if s.axis not in load.axes)
-    reuse = math.prod(
-        max(estimate(s.stop if s.start == 0 else s.axis.extent) // tiling.width(s.axis), 1)
-        for s in others
-    )
-    depth = math.prod(s.typical for s in tiling.inner if s.axis in load.axes)
-    step, width = (
-        estimate(stride) * load.dtype.itemsize,
-        tiling.width(tiled[0]) * load.dtype.itemsize,
-    )
-    occupied = depth * max(
-        width, 64, math.gcd(step, 4096) if step % _CONFLICTING_STRIDE == 0 else 0
-    )
-    spread_out = step > 2 * width and occupied > 4 * _FIRST_LEVEL_CACHE
-    return tiled[0] if spread_out and reuse >= _LEAST_REUSE else None
+    stride = load.stride_along(tiling.inner[-1].axis)
+    if stride is None or load.stride_along(tiled[0]) != 1:
+        return None
+    others = (span for span in tiling.outer if span.axis not in load.axes)
+    reuse = math.prod(max(estimate(_extent(s)) // tiling.width(s.axis), 1) for s in others)
+    depth = math.prod(span.typical for span in tiling.inner if span.axis in load.axes)
+    step, width = (n * load.dtype.itemsize for n in (estimate(stride), tiling.width(tiled[0])))
+    # Steps of a large power of two keep landing in the same few sets of the cache.
+    occupied = depth * max(width, 64, math.gcd(step, 4096))
+    is_spread_out = step > 2 * width and occupied > SECOND_LEVEL_CACHE // 2
+    return tiled[0] if is_spread_out and reuse >= _LEAST_REUSE else None
 
 
 def _packed(load: Load, along: Axis, tiling: Tiling) -> tuple[Pack, Load]:
@@ -77,8 +62,7 @@ def _packed(load: Load, along: Axis, tiling: Tiling) -> tuple[Pack, Load]:
     is_tiled = any(span.axis is along for span in tiling.outer)
     if is_tiled and len(spans) > 1 and estimate(_extent(spans[-1])) > width:
         buffer.panel = width
-    place = Load(load.dtype, buffer, tuple(axis.size for axis in axes.values()))
-    read = Load(load.dtype, buffer, tuple(axis.size for axis in axes))
+    place, read = (buffer.at([axis.size for axis in own]) for own in (axes.values(), axes))
     return Pack(tuple(axes.values()), place, source, origin=axes), read
 
 

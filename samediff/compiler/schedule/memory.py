@@ -1,4 +1,4 @@
-"""Where temporaries live: on the stack, or in slots of the workspace that are used again and again."""
+"""Where temporaries live: on the stack, or in slots of the workspace that they take turns in."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from samediff.compiler.expressions import Buffer, Storage, estimate
-from samediff.compiler.steps import Program, Repeat, Step
+from samediff.compiler.steps import Program, Repeat, Step, Swap, nested_steps
 
 # Buffers up to this size go on the stack, where LLVM can turn them into registers.
 _LARGEST_ON_STACK = 256
@@ -24,14 +24,24 @@ class MemoryPlan:
 
 
 def plan_memory(program: Program) -> MemoryPlan:
-    planner = _Planner()
-    planner.block([*program.steps, *program.write_back], outer={program.alarm})
+    planner = _Planner(
+        [s for s in nested_steps(program.all_steps) if isinstance(s, Swap)], program.commit
+    )
+    planner.block(program.all_steps, outer={program.alarm})
     return planner.plan
 
 
 class _Planner:
-    def __init__(self) -> None:
+    def __init__(self, swaps: Sequence[Swap], commit: Sequence[Step]) -> None:
         self.plan = MemoryPlan()
+        # Buffers that exchange their memory must all live for as long as one of them does.
+        self._partners: dict[Buffer, list[Buffer]] = {}
+        for swap in swaps:
+            pair = (swap.source.memory, swap.target.memory)
+            group = list(dict.fromkeys(x for b in pair for x in self._partners.get(b, [b])))
+            self._partners.update(dict.fromkeys(group, group))
+        # Running out of memory must not leave only some variables updated.
+        self._allocated_at = dict.fromkeys(commit, commit[0]) if commit else {}
         self._stack_bytes = 0
         # The estimated capacity of each slot that is free.
         self._free: dict[int, int] = {}
@@ -40,13 +50,14 @@ class _Planner:
     def block(self, steps: Sequence[Step], outer: set[Buffer]) -> None:
         touching: dict[Buffer, list[Step]] = {}
         for step in steps:
-            for buffer in dict.fromkeys([*step.writes, *step.reads]):
+            touched = (x for b in (*step.writes, *step.reads) for x in self._partners.get(b, [b]))
+            for buffer in dict.fromkeys(touched):
                 if buffer not in outer and buffer.storage not in (Storage.INPUT, Storage.STORED):
                     touching.setdefault(buffer, []).append(step)
         dying: dict[Step, list[Buffer]] = {}
         for buffer, (first, *later) in touching.items():
             if later or not first.blocks or _belongs_outside(buffer, first):
-                self.plan.born.setdefault(first, []).append(buffer)
+                self.plan.born.setdefault(self._allocated_at.get(first, first), []).append(buffer)
                 dying.setdefault([first, *later][-1], []).append(buffer)
         visible = outer.union(*dying.values())
         for step in steps:
@@ -63,14 +74,21 @@ class _Planner:
         plan, nbytes = self.plan, buffer.nbytes
         if buffer.storage is Storage.OUTPUT or buffer in plan.on_stack:
             return
-        small = isinstance(nbytes, int) and nbytes <= _LARGEST_ON_STACK
-        small &= buffer.storage is not Storage.GROWING
-        if small and (self._stack_bytes < _STACK_BUDGET or int(nbytes) <= 8):
+        small = (
+            buffer.storage is Storage.TEMPORARY
+            and isinstance(nbytes, int)
+            and nbytes <= _LARGEST_ON_STACK
+        )
+        if (
+            small
+            and buffer not in self._partners
+            and (self._stack_bytes < _STACK_BUDGET or int(nbytes) <= 8)
+        ):
             self._stack_bytes += int(nbytes)
             plan.on_stack.add(buffer)
             return
         need = max(estimate(nbytes), 1)
-        # The slot freed last is the likeliest to be in cache. Reuse only one of about the right size.
+        # Of the slots of about the right size, the last freed is the likeliest to be in cache.
         fitting = (s for s, size in reversed(self._free.items()) if need / 4 <= size <= 4 * need)
         slot = next(fitting, plan.slot_count)
         self._free.pop(slot, None)

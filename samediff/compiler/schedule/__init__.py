@@ -1,0 +1,1 @@
+"""When and where each stage runs: regions, layouts, tiles, copies and memory."""

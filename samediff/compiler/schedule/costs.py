@@ -1,0 +1,145 @@
+"""A simple model of what a tiling costs, counted in vector instructions (about half a cycle)."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+from samediff.compiler.expressions import Expr, Load, estimate, walk
+from samediff.compiler.schedule.nest import Nest
+from samediff.compiler.schedule.tiling import LARGEST_SHUFFLED_STRIDE, Span, Tiling
+from samediff.compiler.weights import weight
+
+# How many independent sums keep the adders busy.
+LATENCY = 8
+# How many instructions the processor looks ahead, which hides the wait for short sums.
+_LOOKAHEAD = 96
+
+
+class Passes(NamedTuple):
+    """How a loop is covered."""
+
+    trips: int
+    # Steps, or vectors for the vector axis, over all trips; and those of a whole tile.
+    steps: int
+    unroll: int
+    # The steps that the code is written out for, over all versions of the loop's body.
+    written: int
+
+
+def _passes(span: Span, tiling: Tiling) -> Passes:
+    steps, unroll = -(-span.typical // tiling.step(span.axis)), tiling.unroll.get(span.axis, 1)
+    if span.length is not None:
+        whole, rest = divmod(span.length, tiling.width(span.axis))
+        written = unroll * bool(whole) + -(-rest // tiling.step(span.axis))
+        return Passes(whole + bool(rest), steps, unroll, written)
+    count = tiling.remainder_count(span)
+    has_rest = unroll > 1 and span.multiple % tiling.width(span.axis)
+    trips = steps // unroll + -(-(steps % unroll) // count)
+    return Passes(trips, steps, unroll, unroll + count * bool(has_rest))
+
+
+class Estimate:
+    """Settles which loads `tiling` packs and whether it hoists, and gives time and code size."""
+
+    def __init__(self, nest: Nest, tiling: Tiling) -> None:
+        self._nest, self._tiling, self._stage = nest, tiling, nest.stage
+        self._passes = {span.axis: _passes(span, tiling) for span in tiling.spans}
+        self._looping = [axis for axis, passes in self._passes.items() if passes.trips > 1]
+        self._tile = math.prod(self._passes[span.axis].unroll for span in tiling.outer)
+        unchanged = (x for x in self._stage.loads if x.axes.isdisjoint(self._looping[-1:]))
+        held = sum(self._product(x, "unroll") for x in unchanged)
+        tiling.hoists = held + self._tile * bool(tiling.inner) <= nest.target.registers - 2
+
+    def _product(self, node: Expr, field: str) -> int:
+        return math.prod(getattr(p, field) for a, p in self._passes.items() if a in node.axes)
+
+    def _runs(self, node: Expr) -> int:
+        """How often `node` is computed. It leaves the inner loops that it does not depend on."""
+        around = self._looping
+        while self._tiling.hoists and around and around[-1] not in node.axes:
+            around = around[:-1]
+        repeats = math.prod(self._passes[axis].trips for axis in around if axis not in node.axes)
+        return repeats * self._product(node, "steps")
+
+    def time(self) -> float:
+        """The busiest of arithmetic, memory access and the wait for sums, plus overheads."""
+        stage, tiling, passes = self._stage, self._tiling, self._passes
+        computed = (node for node in stage.nodes if not isinstance(node, Load))
+        arithmetic = sum(weight(node) * self._runs(node) for node in computed)
+        memory = packing = 0.0
+        for load in stage.loads:
+            runs, copying = self._runs(load), self._packing_time(load)
+            if copying + runs < runs * self._access_time(load):
+                tiling.packed.append(load)
+                memory, packing = memory + runs, packing + copying
+            else:
+                memory += runs * self._access_time(load)
+        points = math.prod(p.steps for p in passes.values())
+        results = points if stage.running else self._product(stage.place, "steps")
+        waiting = 0.0
+        if stage.reduced_axes:
+            arithmetic += 0 if stage.sums_products else points
+            chain = math.prod(passes[span.axis].steps for span in tiling.inner) / tiling.ways
+            hidden = _LOOKAHEAD * points / (arithmetic + memory) / self._tile
+            tiles = math.prod(passes[span.axis].trips for span in tiling.outer)
+            waiting = LATENCY * tiles * max(chain - hidden, 0)
+        trips = math.prod(p.trips for p in passes.values())
+        busiest = max(arithmetic, 1.2 * memory, waiting)
+        return (
+            busiest + 0.2 * (arithmetic + memory) + trips + results * self._finish_time() + packing
+        )
+
+    def instructions(self) -> float:
+        """The size of the code, which the time to compile it follows."""
+        stage, versions = self._stage, self._passes.items()
+
+        def copies(node: Expr) -> int:
+            return math.prod(
+                p.written if a in node.axes else 1 + (p.written > p.unroll) for a, p in versions
+            )
+
+        loads = sum(
+            copies(x) * (1 + self._access_time(x) * (x not in self._tiling.packed))
+            for x in stage.loads
+        )
+        work = sum(
+            copies(node) * weight(node) for node in stage.nodes if not isinstance(node, Load)
+        )
+        return loads + work + copies(stage.place) * (1 + self._finish_time())
+
+    def _finish_time(self) -> float:
+        tiling, stage = self._tiling, self._stage
+        across_lanes = 3 * math.log2(tiling.lanes) if tiling.vector in stage.reduced_axes else 0
+        finish = sum(map(weight, walk([stage.finish]))) if stage.finish else 0
+        return across_lanes + finish + self._access_time(stage.place) * (2 + stage.updates)
+
+    def _access_time(self, access: Load) -> float:
+        tiling, is_store = self._tiling, access is self._stage.place
+        stride = self._nest.stride(access, tiling.vector)
+        if stride in (0, 1):
+            return 1
+        if isinstance(stride, int) and abs(stride) <= LARGEST_SHUFFLED_STRIDE:
+            return 1 + 2 * abs(stride)
+        if not is_store and tiling.transposed_axis(access):
+            return 2 + math.log2(tiling.lanes)
+        return 3 * tiling.lanes
+
+    def _packing_time(self, load: Load) -> float:
+        tiling, rows = self._tiling, self._nest.rows
+        if (
+            self._access_time(load) == 1
+            or not tiling.can_pack(load)
+            or load.axes >= self._passes.keys()
+        ):
+            return math.inf
+        elements = math.prod(span.typical for span in tiling.spans if span.axis in load.axes)
+        # What all of a region's tiles share is copied once.
+        tiles = (
+            estimate(rows.axis.extent) / rows.typical if rows and rows.axis not in load.axes else 1
+        )
+        setting = self._nest.setting
+        is_invariant = load.buffer.memory not in setting.changing and not (
+            rows and rows.axis in load.axes
+        )
+        return (50 + 1.5 * elements) / max(tiles, 1) / (setting.trips if is_invariant else 1)

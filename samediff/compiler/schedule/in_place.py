@@ -1,0 +1,128 @@
+"""Removes copies, by computing a value in the very buffer that it would be copied from or to."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from samediff.compiler.expressions import Buffer, Storage, estimate
+from samediff.compiler.schedule.regions import row_position
+from samediff.compiler.steps import Program, Region, Repeat, Stage, Step, Swap
+
+# Copying less than this is cheaper than keeping the two buffers out of registers.
+_SMALLEST_SWAPPED = 512
+
+
+def remove_copies(program: Program) -> None:
+    _in_bodies(program.steps)
+    _take_over_sources(program.steps, [*program.commit, *program.write_back], owned=set())
+    _write_directly(program.commit, program.write_back)
+
+
+def _in_bodies(steps: Sequence[Step]) -> None:
+    for step in steps:
+        if not isinstance(step, Repeat):
+            for block in step.blocks:
+                _in_bodies(block)
+                _take_over_sources(block, [], owned=set())
+            continue
+        _in_bodies(step.body)
+        state = {buffer for copy in step.write_back for buffer in copy.writes}
+        _take_over_sources(step.body, step.write_back, state)
+        _write_directly(step.body, step.write_back)
+        _swap(step.body, step.write_back)
+
+
+def _copied(step: Step) -> tuple[Buffer, Buffer] | None:
+    """The source and target of a step that copies one whole buffer to another."""
+    stage, *others = step.stages if isinstance(step, Region) else [step]
+    source = stage.copied_buffer if isinstance(stage, Stage) and not others else None
+    return None if source is None else (source.memory, stage.writes[0])
+
+
+def _take_over_sources(steps: list[Step], later: Sequence[Step], owned: set[Buffer]) -> None:
+    """A copy of a buffer that is not needed afterward becomes that buffer.
+
+    `owned` are the outer buffers that these steps may overwrite: their loop's state.
+    """
+    last_read = {b: i for i, step in enumerate([*steps, *later]) for b in step.reads}
+    made_here = {b for step in steps for b in step.writes if b.storage is Storage.TEMPORARY}
+    copies = dict(filter(None, map(_copied, [*steps, *later])))
+    dropped = set()
+    for i, step in enumerate(steps):
+        source, target = _copied(step) or (None, None)
+        if source is None or target is None or last_read.get(source) != i:
+            continue
+        is_free = _returns_to(source, target, copies) if source in owned else source in made_here
+        # A target that is not read here is another block's, such as the result of a branch.
+        if is_free and target.storage is Storage.TEMPORARY and target in last_read:
+            target.base, last_read[source] = source, last_read[target]
+            dropped.add(step)
+    steps[:] = [step for step in steps if step not in dropped]
+
+
+def _returns_to(state: Buffer, copy: Buffer, copies: dict[Buffer, Buffer]) -> bool:
+    """Whether a copy of a loop's state is, after changes and more copies, its next value."""
+    for _ in copies:
+        copy = copies.get(copy, copy)
+        if copy is state:
+            return True
+    return False
+
+
+def _write_directly(steps: list[Step], write_back: list[Step]) -> None:
+    """A new state is computed over the old one, if that is not needed from then on."""
+    flat = [x for step in steps for x in (step.stages if isinstance(step, Region) else [step])]
+    first_write = {b: i for i, step in reversed(list(enumerate(flat))) for b in step.writes}
+    regions: dict[Step, Region] = {x: r for r in steps if isinstance(r, Region) for x in r.members}
+    readers: dict[Buffer, list[int]] = {}
+    for i, step in enumerate(flat):
+        for buffer in step.reads:
+            readers.setdefault(buffer, []).append(i)
+    targets = {buffer for copy in write_back for buffer in copy.writes}
+    for copy in list(write_back):
+        source, target = _copied(copy) or (None, None)
+        if source is None or target is None:
+            continue
+        if source is not target:
+            if (
+                source in targets
+                or source not in first_write
+                or source.storage is not Storage.TEMPORARY
+            ):
+                continue
+            start = first_write[source]
+            writer, region = flat[start], regions.get(flat[start])
+            old_reads = ((flat[i], i - start) for i in readers.get(target, ()))
+            if not all(_reads_in_time(*read, writer, region, target) for read in old_reads):
+                continue
+            source.base = target
+        write_back.remove(copy)
+
+
+def _reads_in_time(
+    reader: Step, lag: int, writer: Step, region: Region | None, old: Buffer
+) -> bool:
+    """Whether `reader` is done with each element of `old` before `writer` replaces it."""
+    if lag > 0 or not isinstance(reader, Stage) or not isinstance(writer, Stage):
+        return lag < 0
+    loads = [load for load in reader.loads if load.buffer.memory is old]
+    if any(x.buffer.shape != writer.target.shape for x in loads):
+        return reader is not writer and (region is None or reader not in region.members)
+    if reader is writer:
+        return not writer.combine and all(x.index == writer.index for x in loads)
+    if region is None or reader not in region.members:
+        return True
+    at = row_position(writer.place, region.members[writer])
+    return at is not None and all(row_position(x, region.members[reader]) == at for x in loads)
+
+
+def _swap(steps: Sequence[Step], write_back: list[Step]) -> None:
+    """A large new state that is made in the body trades places with the old one."""
+    made_here = {b for step in steps for b in step.writes if b.storage is Storage.TEMPORARY}
+    made_here -= {buffer for copy in write_back for buffer in copy.writes}
+    pairs = [_copied(copy) for copy in write_back]
+    sources = [pair[0] for pair in pairs if pair]
+    for i, pair in enumerate(pairs):
+        is_own = pair and pair[0] in made_here and sources.count(pair[0]) == 1
+        if pair and is_own and estimate(pair[0].nbytes) >= _SMALLEST_SWAPPED:
+            write_back[i] = Swap(*pair)

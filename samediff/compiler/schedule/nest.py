@@ -1,0 +1,78 @@
+"""A stage's loops before they are tiled, and how its accesses move along them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from samediff.compiler.expressions import Axis, Buffer, Expr, Load, Position, estimate
+from samediff.compiler.schedule.tiling import Span
+from samediff.compiler.steps import Stage
+from samediff.compiler.target import Target
+from samediff.compiler.weights import weight
+from samediff.graph.dtypes import INT64
+from samediff.graph.sizes import Dim
+
+
+@dataclass(frozen=True)
+class Setting:
+    """The surroundings of a stage, as far as they bear on its tiling."""
+
+    target: Target
+    # The time that one run of the stage must save to justify one more instruction of code.
+    code_price: float = 0.01
+    # Of the innermost loop of the graph around it: the expected steps, and the buffers that change.
+    trips: int = 1
+    changing: frozenset[Buffer] = frozenset()
+
+
+class Nest:
+    """The loops follow memory order. `rows` replaces the whole range of its axis."""
+
+    def __init__(self, stage: Stage, setting: Setting, rows: Span | None) -> None:
+        self.stage, self.setting, self.rows = stage, setting, rows
+        self.target = target = setting.target
+        self._accesses = [stage.place, *stage.loads]
+        self._strides = {(x, a): x.stride_along(a) for x in self._accesses for a in x.axes}
+        self.weight = sum(map(weight, stage.nodes))
+        spans = [rows if rows and axis is rows.axis else Span.whole(axis) for axis in stage.axes]
+        inner_axes = stage.reduced_axes | {stage.running}
+        outer = [span for span in spans if span.axis not in inner_axes]
+        inner = [span for span in spans if span.axis in inner_axes]
+        if stage.combine or not stage.updates:  # Of several plain writes, the last must stay.
+            outer.sort(key=lambda span: -self._distance([stage.place], span.axis))
+        inner.sort(key=lambda span: -self._distance(stage.loads, span.axis))
+        self.outer, self.inner = self._merged(outer), self._merged(inner)
+        sizes = [node.dtype.itemsize for node in (stage.place, *stage.nodes) if _holds_data(node)]
+        self.lanes = target.vector_bytes // max([4, *sizes])
+
+    def stride(self, access: Load, axis: Axis | None) -> Dim | None:
+        return 0 if axis is None else self._strides.get((access, axis), 0)
+
+    def _distance(self, accesses: Sequence[Load], axis: Axis) -> int:
+        strides = (self.stride(x, axis) for x in accesses)
+        return sum(1 << 40 if stride is None else abs(estimate(stride)) for stride in strides)
+
+    def _merged(self, spans: list[Span]) -> list[Span]:
+        merged = spans[:1]
+        for span in spans[1:]:
+            if self._run_as_one(merged[-1], span):
+                merged[-1] = merged[-1].around(span)
+            else:
+                merged.append(span)
+        return merged
+
+    def _run_as_one(self, outer: Span, inner: Span) -> bool:
+        """Whether every access goes through two loops as it would through a single one."""
+        stage, both = self.stage, {outer.axis, inner.axis}
+        if inner.start != 0 or stage.target.panel or (outer.start != 0 and stage.reduced_axes):
+            return False
+        if any(isinstance(node, Position) and node.axes & both for node in stage.nodes):
+            return False
+        strides = ((self.stride(x, outer.axis), self.stride(x, inner.axis)) for x in self._accesses)
+        return all(a is not None and b is not None and a == b * inner.stop for a, b in strides)
+
+
+def _holds_data(node: Expr) -> bool:
+    """Indices do not narrow the vectors."""
+    return node.dtype != INT64 or (isinstance(node, Load) and bool(node.axes))

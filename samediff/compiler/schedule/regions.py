@@ -1,0 +1,176 @@
+"""Groups stages that work row by row, so that a row passes through them while it is in cache."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from samediff.compiler.expressions import Axis, Buffer, Load, TaskCount, axes_in, estimate
+from samediff.compiler.steps import Region, Stage, Step, estimated_work
+from samediff.graph.sizes import Dim, product, unknowns
+
+# Less work than this fits the first-level cache, and is not worth a thread.
+LEAST_WORK = 30_000
+# How far ahead members are looked for, which keeps the pass linear.
+_HORIZON = 160
+_SMALL_RESULT = 2048
+_LARGEST_COPIED_RESULT = 1 << 16
+
+# A view of some memory, and its axis along which the rows lie.
+Rows = tuple[Buffer, int]
+
+
+def form_regions(steps: Sequence[Step], threads: int) -> list[Step]:
+    """The same steps in an order that respects their dependences, with heavy stages in regions."""
+    done: list[Step] = []
+    pending = list(steps)[::-1]
+    settled: set[Step] = set()
+    while pending:
+        ahead = list(_until_barrier(pending))
+        heavy = {s: work for s in ahead if isinstance(s, Stage) and s not in settled
+                 and (work := estimated_work(s)) >= LEAST_WORK}  # fmt: skip
+        if not heavy:
+            done.extend(pending.pop() for _ in ahead or pending[-1:])
+            continue
+        # A light stage would settle the row axis for the heavy ones after it.
+        seed = next(s for s, work in heavy.items() if 30 * work >= max(heavy.values()))
+        settled.add(seed)
+        options = [
+            Growth(ahead, seed, a, threads) for a in seed.axes if _can_be_rows(seed, a, threads)
+        ]
+        if options:
+            best = max(options, key=Growth.merit)
+            pending[-len(ahead) :] = best.ordered()[::-1]
+    return done
+
+
+def _until_barrier(pending: list[Step]) -> Iterator[Step]:
+    for step in pending[: -_HORIZON - 1 : -1]:
+        if step.defines_sizes:
+            return
+        yield step
+
+
+def row_position(access: Load, axis: Axis) -> int | None:
+    """The position at which `access` is indexed by `axis`, if it has it there and nowhere else."""
+    places = [i for i, index in enumerate(access.index) if axis in axes_in([index])]
+    return places[0] if len(places) == 1 and access.index[places[0]] == axis.size else None
+
+
+def _rows_of(access: Load, axis: Axis) -> Rows | None:
+    position = row_position(access, axis)
+    return None if position is None else (access.buffer, position)
+
+
+def _can_be_rows(stage: Stage, axis: Axis, threads: int) -> bool:
+    """Whether different values of `axis` write to different places, or can be summed afterward."""
+    if axis is stage.running or any(isinstance(a, TaskCount) for a in unknowns(axis.extent)):
+        return False
+    if row_position(stage.place, axis) is not None:
+        return True
+    # The total goes over the whole target, so the stage must be all that writes there.
+    if not stage.combine or (not stage.updates and not stage.fills_target):
+        return False
+    # Each task has its own copy of the result, which must cost little beside the rest.
+    result = estimate(product(stage.target.shape))
+    terms = estimate(product(a.extent for a in stage.axes)) / max(result, 1)
+    enough = threads * (256 if stage.sums_products else 8)
+    return result <= _SMALL_RESULT or (terms >= enough and result <= _LARGEST_COPIED_RESULT)
+
+
+class Growth:
+    """The largest region around `seed` whose rows are its `axis`."""
+
+    def __init__(self, steps: Sequence[Step], seed: Stage, axis: Axis, threads: int) -> None:
+        self._threads = threads
+        self.rows: Dim = axis.extent
+        self.members: dict[Stage, Axis] = {}
+        self.before: list[Step] = list(steps[: steps.index(seed)])
+        self.after: list[Step] = []
+        # The memory that members write, with where its rows are; None if it is summed over them.
+        self._written: dict[Buffer, Rows | None] = {}
+        self._late: set[Buffer] = set()
+        self._join(seed, axis)
+        for step in steps[steps.index(seed) + 1 :]:
+            self._place(step)
+        self._adopt_producers()
+
+    def _join(self, stage: Stage, axis: Axis) -> None:
+        self.members[stage] = axis
+        self._written[stage.target.memory] = _rows_of(stage.place, axis)
+
+    def _place(self, step: Step) -> None:
+        touched = {*step.reads, *step.writes}
+        if touched.isdisjoint(self._late):
+            if touched.isdisjoint(self._written):
+                return self.before.append(step)
+            if isinstance(step, Stage) and (axis := self._matching_axis(step)):
+                return self._join(step, axis)
+        self.after.append(step)
+        self._late.update(step.writes)
+
+    def _matching_axis(self, stage: Stage) -> Axis | None:
+        """The axis with which `stage` touches only its own rows of what members write."""
+        shared = [x for x in (*stage.loads, stage.place) if x.buffer.memory in self._written]
+        for axis in stage.axes:
+            if axis.extent == self.rows and _can_be_rows(stage, axis, self._threads):
+                rows = [(_rows_of(x, axis), self._written[x.buffer.memory]) for x in shared]
+                if all(own is not None and own == written for own, written in rows):
+                    return axis
+        return None
+
+    def _adopt_producers(self) -> None:
+        """Take in earlier stages that only members need, and need row by row."""
+        uses: dict[Buffer, set[Rows | None]] = {}
+
+        def note(stage: Stage, axis: Axis) -> None:
+            for x in (*stage.loads, stage.place):
+                uses.setdefault(x.buffer.memory, set()).add(_rows_of(x, axis))
+
+        def feeding_axis(stage: Stage) -> Axis | None:
+            needed = uses.get(stage.target.memory)
+            for axis in stage.axes:
+                own = _rows_of(stage.place, axis)
+                if (
+                    own
+                    and needed == {own}
+                    and axis.extent == self.rows
+                    and axis is not stage.running
+                ):
+                    return axis
+            return None
+
+        for member in self.members.items():
+            note(*member)
+        staying: list[Step] = []
+        needed_earlier: set[Buffer] = set()
+        for step in reversed(self.before):
+            is_free = isinstance(step, Stage) and needed_earlier.isdisjoint(step.writes)
+            if isinstance(step, Stage) and is_free and (axis := feeding_axis(step)):
+                self.members = {step: axis} | self.members
+                note(step, axis)
+            else:
+                staying.append(step)
+                needed_earlier.update(step.reads, step.writes)
+        self.before = staying[::-1]
+
+    def merit(self) -> float:
+        """The work that is shared out evenly, less the cost of data that all tasks need."""
+        rows = max(estimate(self.rows), 1)
+        balance = rows / (-(-rows // self._threads) * self._threads)
+        total = 0.0
+        for stage, axis in self.members.items():
+            streamed = [stage.place, *(stage.loads if not stage.sums_products else ())]
+            # Rows along which memory is contiguous cannot be cut finely.
+            across = rows < 1024 and any(
+                len(x.axes) > 1 and x.stride_along(axis) == 1 for x in streamed
+            )
+            total += estimated_work(stage) * (balance - 0.3 * across)
+            for x in (*stage.loads, stage.place):
+                if axis not in x.axes:
+                    total -= estimate(product(a.extent for a in x.axes)) * (
+                        16 if x is stage.place else 2
+                    )
+        return total
+
+    def ordered(self) -> list[Step]:
+        return [*self.before, Region(self.rows, self.members), *self.after]

@@ -1,0 +1,130 @@
+"""How a region's rows are cut into tiles, and how its temporaries hold a tile."""
+
+from __future__ import annotations
+
+import math
+
+from samediff.compiler.expressions import (
+    Axis,
+    Buffer,
+    Constant,
+    Window,
+    estimate,
+    loop_over,
+    substitute_tasks,
+)
+from samediff.compiler.schedule.regions import row_position
+from samediff.compiler.schedule.tiling import Span
+from samediff.compiler.steps import Region, Stage
+from samediff.graph.dtypes import FLOAT32, FLOAT64
+from samediff.graph.sizes import Dim, max_size, product
+from samediff.ops.primitives.reduction import identity_of
+
+FIRST_LEVEL_CACHE = 32 << 10
+SECOND_LEVEL_CACHE = 1 << 20
+# The work on a tile that makes up for calling one stage, and for fetching one shared byte.
+_WORK_FOR_A_CALL = 20_000
+_WORK_FOR_A_BYTE = 20
+_LARGEST_QUANTUM = 32
+
+
+def cut_rows(region: Region, threads: int, lanes: int, rows_last: bool) -> None:
+    """Set the tile: as small as suits the cache, but large enough to pay for its overheads."""
+    rows, each = max(estimate(region.rows), 1), row_bytes(region)
+    work = max(estimate(region.work) / rows, 1)
+    least_quantum = min(
+        _natural_quantum(region, lanes, rows_last), 1 << max(rows // threads, 1).bit_length() - 1
+    )
+    shared = sum(map(estimate, _bytes_by_buffer(region, with_rows=False).values()))
+    fetches = _WORK_FOR_A_BYTE * shared * (1 if shared > SECOND_LEVEL_CACHE // 2 else 0.25)
+    calls = _WORK_FOR_A_CALL * len(region.members)
+    wanted = max(
+        FIRST_LEVEL_CACHE / max(estimate(each), 1) / 2, (fetches + calls) / work, least_quantum
+    )
+    tile = 1 << (math.ceil(wanted) - 1).bit_length()
+    region.quantum = min(tile, _LARGEST_QUANTUM)
+    while region.quantum > least_quantum and _splits_unevenly(region, threads):
+        region.quantum //= 2
+    if isinstance(each, int):
+        whole = -(-rows // region.quantum) * region.quantum
+        region.tile = min(tile, whole) if isinstance(region.rows, int) else tile
+    else:
+        region.tile = region.quantum * max_size(tile * estimate(each) // (region.quantum * each), 1)
+
+
+def _natural_quantum(region: Region, lanes: int, rows_last: bool) -> int:
+    """A vector, if rows lie side by side anywhere; else enough to share operands in registers."""
+    accesses = [(x, axis) for s, axis in region.members.items() for x in (s.place, *s.loads)]
+    each = estimate(row_bytes(region))
+    if rows_last or (
+        each < SECOND_LEVEL_CACHE // 64
+        and any(x.stride_along(a) == 1 for x, a in accesses if not x.buffer.window)
+    ):
+        return lanes
+    return (
+        4 if each < SECOND_LEVEL_CACHE // 8 and any(s.sums_products for s in region.members) else 1
+    )
+
+
+def _splits_unevenly(region: Region, threads: int) -> bool:
+    if not isinstance(region.rows, int):
+        return region.quantum > 8
+    return _largest_share(region, threads) * threads > 1.04 * region.rows
+
+
+def _largest_share(region: Region, threads: int) -> int:
+    return -(-estimate(region.rows) // (threads * region.quantum)) * region.quantum
+
+
+def row_span(region: Region, axis: Axis, threads: int) -> Span:
+    multiple = math.gcd(region.quantum, region.rows) if isinstance(region.rows, int) else 1
+    most = region.tile if isinstance(region.tile, int) else None
+    typical = min(estimate(region.tile), _largest_share(region, threads), estimate(region.rows))
+    return Span(axis, region.first.size, region.last.size, multiple, max(typical, 1), most)
+
+
+def hold_one_tile(region: Region, buffer: Buffer, axis: int) -> None:
+    buffer.window = Window(
+        axis, region.first.size, region.tile, region.task.size, region.tasks.size
+    )
+
+
+def row_bytes(region: Region) -> Dim:
+    """A row's buffers are not all needed at once, so only the few largest count."""
+    return sum(sorted(_bytes_by_buffer(region, with_rows=True).values(), key=estimate)[-3:], 0)
+
+
+def _bytes_by_buffer(region: Region, with_rows: bool) -> dict[Buffer, Dim]:
+    """What one row touches of each buffer, or else what all rows touch alike."""
+    found: dict[Buffer, Dim] = {}
+    for stage, axis in region.members.items():
+        for x in (stage.place, *stage.loads):
+            if (axis in x.axes) == with_rows:
+                at = row_position(x, axis)
+                visited = product(a.extent for a in x.axes if a is not axis)
+                held = product(n for i, n in enumerate(x.buffer.shape) if i != at)
+                found.setdefault(
+                    x.buffer, substitute_tasks(min(visited, held, key=estimate)) * x.dtype.itemsize
+                )
+    return found
+
+
+def sum_by_task(region: Region, stage: Stage) -> Stage:
+    """Make a stage that reduces over the rows work on its task's own copy, and give their total."""
+    target, combine, dtype = stage.target, stage.combine, stage.value.dtype
+    assert combine is not None
+    is_matrix_product = stage.sums_products and len(stage.reduced_axes) < len(stage.axes)
+    dtype = FLOAT64 if dtype == FLOAT32 and combine == "add" and not is_matrix_product else dtype
+    parts = Buffer(dtype, (region.tasks.size, *target.shape), pinned=True)
+    axes, index = loop_over(target.shape)
+    start, ops = Constant(dtype, identity_of(combine, dtype)), stage.ops
+    region.setup.append(
+        Stage(axes, parts.at((region.task.size, *index)), start, ops=ops, is_helper=True)
+    )
+    axes, index = loop_over(parts.shape)
+    total = Stage(
+        axes, target.at(index[1:]), parts.at(index), combine, stage.updates, ops=ops, is_helper=True
+    )
+    total.finish, stage.finish = stage.finish, None
+    stage.place, stage.updates = parts.at((region.task.size, *stage.index)), True
+    return total

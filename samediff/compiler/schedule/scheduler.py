@@ -1,0 +1,191 @@
+"""Settles the order of steps, the size of tiles, the layout of buffers, and each stage's loops."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import groupby
+
+from samediff.compiler.expressions import Axis, Buffer, estimate
+from samediff.compiler.schedule.nest import Setting
+from samediff.compiler.schedule.packing import Pack, with_packs
+from samediff.compiler.schedule.regions import form_regions, row_position
+from samediff.compiler.schedule.rows import (
+    SECOND_LEVEL_CACHE,
+    cut_rows,
+    hold_one_tile,
+    row_bytes,
+    row_span,
+    sum_by_task,
+)
+from samediff.compiler.schedule.search import choose_tiling
+from samediff.compiler.schedule.tiling import Tiling
+from samediff.compiler.steps import (
+    Program,
+    Region,
+    Repeat,
+    Stage,
+    Step,
+    estimated_work,
+    nested_steps,
+    symbols_of,
+)
+from samediff.compiler.target import Target
+from samediff.graph.sizes import NOMINAL_SIZE
+
+# To be worth compiling, 1% more code must save this many percent of the running time.
+_CODE_TRADE_OFF = 0.15
+_TYPICAL_INSTRUCTIONS = 60
+# Loading LLVM and linking take as long as compiling this many stages.
+_FIXED_STAGES = 30
+
+
+def schedule(program: Program, target: Target, threads: int) -> None:
+    scheduler = Scheduler(program, target, threads)
+    for block in program.blocks:
+        block[:] = scheduler.block(block, scheduler.setting)
+
+
+def _trips(step: Step) -> int:
+    if not isinstance(step, Repeat):
+        return 1
+    return NOMINAL_SIZE if step.limit is None else max(min(estimate(step.limit), 1 << 20), 1)
+
+
+def _total_work(steps: Sequence[Step]) -> int:
+    return sum(
+        _trips(s) * _total_work([*s.inner()]) if s.blocks else estimate(s.work) for s in steps
+    )
+
+
+class Scheduler:
+    def __init__(self, program: Program, target: Target, threads: int) -> None:
+        self._target, self._threads = target, threads
+        steps = [step for step in nested_steps(program.all_steps) if not step.blocks]
+        self._touches = Counter(buffer for step in steps for buffer in {*step.reads, *step.writes})
+        self._packs: set[Buffer] = set()
+        time = _total_work(program.all_steps) / (target.vector_bytes / 4) + 20 * len(steps)
+        price = _CODE_TRADE_OFF * time / (_TYPICAL_INSTRUCTIONS * (len(steps) + _FIXED_STAGES))
+        self.setting = Setting(target, price)
+
+    def block(self, steps: Sequence[Step], setting: Setting) -> list[Step]:
+        formed = form_regions(steps, self._threads)
+        for _, run in groupby(formed, lambda step: step.defines_sizes):
+            _keep_pace([step for step in run if isinstance(step, Region)])
+        return [done for step in formed for done in self._step(step, setting)]
+
+    def _step(self, step: Step, setting: Setting) -> list[Step]:
+        if isinstance(step, Region):
+            return self._region(step, setting)
+        if isinstance(step, Stage):
+            tiling = choose_tiling(step, setting)
+            packs, stage = with_packs(step, tiling)
+            return [*self._packing(packs, setting), stage]
+        if isinstance(step, Repeat):
+            trips, changing = _trips(step), frozenset(step.writes)
+            setting = Setting(self._target, setting.code_price / trips, trips, changing)
+        for block in step.blocks:
+            block[:] = self.block(block, setting)
+        return [*self._hoisted(step), step] if isinstance(step, Repeat) else [step]
+
+    def _packing(self, packs: Sequence[Pack], setting: Setting) -> list[Step]:
+        self._packs.update(pack.target for pack in packs)
+        return [step for pack in packs for step in self.block([pack], setting)]
+
+    def _hoisted(self, loop: Repeat) -> list[Step]:
+        """Take out the packing of what the loop does not change."""
+        if any(step.defines_sizes for step in loop.body):
+            return []
+        changing = set(loop.writes)
+        packs = (step for step in loop.body if step.writes and self._packs.issuperset(step.writes))
+        invariant = [
+            s for s in packs if changing.isdisjoint(s.reads) and loop.counter not in symbols_of(s)
+        ]
+        loop.body[:] = [step for step in loop.body if step not in invariant]
+        return invariant
+
+    def _region(self, region: Region, setting: Setting) -> list[Step]:
+        members = dict(region.members)
+        summed = [
+            stage for stage, axis in members.items() if row_position(stage.place, axis) is None
+        ]
+        totals = [sum_by_task(region, stage) for stage in summed]
+        tilings = self._choose_layout(region, setting)
+        shared: list[Pack] = []
+        region.members = {}
+        for (stage, axis), tiling in zip(members.items(), tilings):
+            packs, stage = with_packs(stage, tiling)
+            for pack in packs:
+                if (rows := pack.origin.get(axis)) is None:
+                    shared.append(pack)
+                    continue
+                hold_one_tile(region, pack.target, pack.axes.index(rows))
+                pack.tiling = self._member_tiling(region, pack, rows, setting)
+                region.members[pack] = rows
+            region.members[stage] = axis
+        for stage in region.setup:
+            stage.tiling = choose_tiling(stage, setting)
+        self._touches.update(total.target for total in totals)
+        return [*self._packing(shared, setting), region, *self.block(totals, setting)]
+
+    def _member_tiling(self, region: Region, stage: Stage, axis: Axis, setting: Setting) -> Tiling:
+        rows = row_span(region, axis, self._threads)
+        tiles = max(estimate(region.rows) / rows.typical, 1)
+        return choose_tiling(stage, replace(setting, code_price=setting.code_price / tiles), rows)
+
+    def _choose_layout(self, region: Region, setting: Setting) -> list[Tiling]:
+        """Hold temporaries with their rows outermost, or innermost if vectors then fill better."""
+        local = self._local_buffers(region)
+        heaviest = max(region.members, key=estimated_work)
+        lanes = self._target.vector_bytes // max(4, heaviest.value.dtype.itemsize)
+        orders = {buffer: [i for i in buffer.order if i != at] for buffer, at in local.items()}
+
+        def arrange(rows_last: bool) -> tuple[float, list[Tiling]]:
+            cut_rows(region, self._threads, lanes, rows_last)
+            for buffer, at in local.items():
+                buffer.order = (*orders[buffer], at) if rows_last else (at, *orders[buffer])
+                hold_one_tile(region, buffer, at)
+            tilings = [
+                self._member_tiling(region, *member, setting) for member in region.members.items()
+            ]
+            rows = row_span(region, Axis(region.rows), self._threads).typical
+            spills = rows * estimate(row_bytes(region)) > SECOND_LEVEL_CACHE
+            penalty = 1.15 + spills if rows_last else 1
+            return penalty * sum(tiling.cost + 30 for tiling in tilings) / rows, tilings
+
+        cost, tilings = arrange(rows_last=False)
+        if estimate(region.rows) < lanes * self._threads or not _wastes_lanes(
+            region, tilings, lanes
+        ):
+            return tilings
+        other_cost, other_tilings = arrange(rows_last=True)
+        return other_tilings if other_cost < cost else arrange(rows_last=False)[1]
+
+    def _local_buffers(self, region: Region) -> dict[Buffer, int]:
+        """What only the region touches, with the position of its rows."""
+        touches = Counter(b for stage in region.members for b in {*stage.reads, *stage.writes})
+        return {
+            stage.target: at
+            for stage, axis in region.members.items()
+            if not stage.target.pinned
+            and touches[stage.target] == self._touches[stage.target]
+            and (at := row_position(stage.place, axis)) is not None
+        }
+
+
+def _wastes_lanes(region: Region, tilings: Sequence[Tiling], lanes: int) -> bool:
+    """Whether the loops cost much more than their work would in full vectors."""
+    rows = row_span(region, Axis(region.rows), 1).typical
+    has_temporaries = any(s.target.window and len(s.target.shape) > 1 for s in region.members)
+    ideal = estimate(region.work) / max(estimate(region.rows), 1) * rows / lanes
+    return has_temporaries and sum(tiling.cost for tiling in tilings) > 1.2 * ideal
+
+
+def _keep_pace(regions: Sequence[Region]) -> None:
+    """Regions over the same rows use equally many threads, so that each finds its rows in cache."""
+    heaviest: dict[object, Region] = {}
+    for region in sorted(regions, key=lambda region: estimate(region.work)):
+        heaviest[region.rows] = region
+    for region in regions:
+        region.pace = heaviest[region.rows].work

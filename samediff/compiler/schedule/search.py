@@ -1,0 +1,125 @@
+"""The tilings worth considering for a stage, and the choice among them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+
+from samediff.compiler.expressions import Axis
+from samediff.compiler.schedule.costs import LATENCY, Estimate
+from samediff.compiler.schedule.nest import Nest, Setting
+from samediff.compiler.schedule.tiling import Span, Tiling
+from samediff.compiler.steps import Stage
+
+_LARGEST_UNROLLED_BODY = 400
+
+
+def choose_tiling(stage: Stage, setting: Setting, rows: Span | None = None) -> Tiling:
+    """The tiling for which the time plus the price of the code is least."""
+    nest, code_price = Nest(stage, setting, rows), setting.code_price
+    best, least = None, math.inf
+    for tiling in _candidates(nest):
+        if code_price * math.prod(tiling.unroll.values()) < least:
+            guess = Estimate(nest, tiling)
+            tiling.cost = guess.time()
+            if (
+                tiling.cost < least
+                and (total := tiling.cost + code_price * guess.instructions()) < least
+            ):
+                best, least = tiling, total
+    assert best is not None
+    return best
+
+
+def _candidates(nest: Nest) -> Iterator[Tiling]:
+    stage, panel = nest.stage, nest.stage.target.panel
+    tilings = _reductions if stage.reduced_axes else _mappings
+    for span in nest.outer + nest.inner:
+        lanes = min(nest.lanes, 1 << ((span.most or nest.lanes) - 1).bit_length())
+        stride = nest.stride(stage.place, span.axis)
+        if panel:  # No vector may straddle two panels.
+            yield from tilings(nest, span, math.gcd(lanes, panel)) if stride == 1 else ()
+        elif span.axis in stage.reduced_axes or (stride not in (0, None) and span in nest.outer):
+            yield from tilings(nest, span, lanes)
+    if not panel:
+        yield from tilings(nest, None, 1)
+
+
+def _mappings(nest: Nest, vector: Span | None, lanes: int) -> Iterator[Tiling]:
+    outer, axis = (
+        sorted(nest.outer, key=lambda span: span is vector),
+        vector.axis if vector else None,
+    )
+    yield Tiling(outer, nest.inner, axis, lanes)
+    if vector is None or axis is None:
+        return
+    vectors = -(-(vector.length or 0) // lanes)
+    if 1 < vectors <= 4 and not nest.stage.target.panel:
+        yield Tiling(outer, nest.inner, axis, lanes, {axis: vectors})
+    if lanes < 4 or nest.inner or nest.stage.updates:
+        return
+    # A square of rows can be read as vectors and transposed in registers.
+    for span in outer[:-1]:
+        side = min(lanes, 1 << span.typical.bit_length() - 1)
+        if side >= 4 and any(nest.stride(x, span.axis) == 1 for x in nest.stage.loads):
+            order = [*(other for other in outer[:-1] if other is not span), span, vector]
+            yield Tiling(order, [], axis, side, {span.axis: side})
+
+
+def _reductions(nest: Nest, vector: Span | None, lanes: int) -> Iterator[Tiling]:
+    """Tiles of results: some vectors along the vector axis, times some steps along another."""
+    shares_operands = nest.weight <= 6 and len(nest.stage.loads) >= 2
+    room = nest.target.registers - 2 if shares_operands else LATENCY if nest.weight < 16 else 2
+    vectors = -(-vector.typical // lanes) if vector and vector in nest.outer else 1
+    others = [span for span in nest.outer if span is not vector and span.typical > 1]
+    if vector and nest.stride(nest.stage.place, vector.axis) not in (0, 1) and len(nest.outer) > 3:
+        others = others[-1:]
+    for count in (n for n in (1, 2, 3, 4, 8) if n <= min(vectors, room)):
+        unroll = {vector.axis: count} if vector and count > 1 else {}
+        yield from _tiled(nest, vector, lanes, unroll)
+        for span in others[-2:]:
+            # Scalars that lie side by side may get packed, which goes by whole small vectors.
+            adjacent = (
+                any(nest.stride(x, span.axis) == 1 for x in nest.stage.loads) and span.typical > 16
+            )
+            for depth in _depths(span, (room - count * shares_operands) // count):
+                if not adjacent or depth.bit_count() == 1:
+                    yield from _tiled(nest, vector, lanes, unroll | {span.axis: depth})
+
+
+def _depths(span: Span, most: int) -> list[int]:
+    """The few ways worth trying to unroll a scalar axis: those that leave no remainder, first."""
+    most = min(most, 14, span.typical)
+    even = [n for n in range(most, 1, -1) if (span.length or max(span.multiple, 8)) % n == 0]
+    passes = -(-span.typical // max(most, 1))
+    uneven = -(-span.typical // passes) if span.length else most - most % 2
+    return [
+        n
+        for n in dict.fromkeys(
+            [*even[:2], uneven, *([1 << most.bit_length() - 1] if most > 1 else [])]
+        )
+        if n > 1
+    ]
+
+
+def _tiled(
+    nest: Nest, vector: Span | None, lanes: int, unroll: dict[Axis, int]
+) -> Iterator[Tiling]:
+    outer, axis = _loop_order(nest, vector, unroll), vector.axis if vector else None
+    *_, last = inner = sorted(nest.inner, key=lambda span: span is vector)
+    yield Tiling(outer, inner, axis, lanes, unroll)
+    tile, steps = math.prod(unroll.values()), -(-last.typical // (lanes if last is vector else 1))
+    if last.length and 1 < steps <= 16 and steps * tile * nest.weight <= _LARGEST_UNROLLED_BODY:
+        yield Tiling(outer, inner, axis, lanes, unroll | {last.axis: steps})
+    elif tile < LATENCY // 2 and nest.weight < 16 and steps >= 16:
+        ways = 1 << (LATENCY // 2 // tile).bit_length() - 1
+        yield Tiling(outer, inner, axis, lanes, unroll | {last.axis: ways}, ways)
+
+
+def _loop_order(nest: Nest, vector: Span | None, unroll: dict[Axis, int]) -> list[Span]:
+    """Keep what is loaded as vectors in cache, while the scalars that meet it stream past."""
+    panels = [x for x in nest.stage.loads if vector and vector.axis in x.axes]
+    reusing = [span for span in nest.outer if all(span.axis not in x.axes for x in panels)]
+    if vector not in nest.outer or not reusing:
+        return sorted(nest.outer, key=lambda span: (span is vector, span.axis in unroll))
+    return sorted(nest.outer, key=lambda s: (s in reusing, s is vector, s.axis in unroll))
