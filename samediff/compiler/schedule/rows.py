@@ -91,7 +91,8 @@ def hold_one_tile(region: Region, buffer: Buffer, axis: int) -> None:
 
 def row_bytes(region: Region) -> Dim:
     """A row's buffers are not all needed at once, so only the few largest count."""
-    return sum(sorted(_bytes_by_buffer(region, with_rows=True).values(), key=estimate)[-3:], 0)
+    largest = sorted(_bytes_by_buffer(region, with_rows=True).values(), key=estimate)[-3:]
+    return sum(largest, 0) if largest else 1
 
 
 def _bytes_by_buffer(region: Region, with_rows: bool) -> dict[Buffer, Dim]:
