@@ -99,6 +99,16 @@ class UnsupportedError(SameDiffError, TypeError, NotImplementedError):
     """A NumPy function, a keyword or a Python protocol that variables do not support."""
 
 
+class UnsupportedOpsError(UnsupportedError):
+    """A model with ops that cannot be converted. `counts` says how often it uses each."""
+
+    def __init__(self, format_name: str, counts: dict[str, int]) -> None:
+        listed = ", ".join(f"{name} ({count})" for name, count in counts.items())
+        super().__init__(f"the model uses {format_name} ops that are not supported: {listed}")
+        self.args = (format_name, counts)
+        self.counts = counts
+
+
 class IterationLimitError(SameDiffError, RuntimeError):
     """A loop that reached its `max_iterations`."""
 

@@ -16,6 +16,7 @@ from samediff.errors import (
 )
 from samediff.graph.dtypes import Array, DataType, as_dtype, promote
 from samediff.graph.scope import Scope
+from samediff.graph.seams import formats
 from samediff.graph.shapes import broadcast_shapes
 from samediff.graph.site import Site
 from samediff.graph.sizes import Dim, Shape, Size, Symbol, sources, unknowns
@@ -206,6 +207,16 @@ class DifferentialFunction(_Properties):
     @property
     def output(self) -> SDVariable:
         return self.outputs[0]
+
+    @property
+    def onnx_names(self) -> tuple[str, ...]:
+        """The ONNX ops that are imported as this one."""
+        return tuple(formats["foreign_names"]("onnx", self.op_name))
+
+    @property
+    def tensorflow_names(self) -> tuple[str, ...]:
+        """The TensorFlow ops that are imported as this one."""
+        return tuple(formats["foreign_names"]("tensorflow", self.op_name))
 
     def replace_arg(self, i: int, variable: SDVariable) -> None:
         """Read argument `i` from `variable`, and infer everything downstream again."""

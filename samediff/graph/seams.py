@@ -15,3 +15,6 @@ differentiation: dict[str, Callable[..., Any]] = {}
 
 # "eagerly" from samediff.runtime: the values of the variables that a function records.
 execution: dict[str, Callable[..., Any]] = {}
+
+# "foreign_names" from samediff.formats: what ONNX or TensorFlow calls an op.
+formats: dict[str, Callable[..., Any]] = {}
