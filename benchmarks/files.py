@@ -5,7 +5,6 @@ python benchmarks/files.py [--megabytes 1000] [--arrays 16] [--folder .]
 
 import argparse
 import os
-import statistics
 import tempfile
 import time
 import tracemalloc
@@ -30,18 +29,13 @@ def numpy_load(count: int, path: Path) -> list[np.ndarray]:
         return [np.load(file) for _ in range(count)]
 
 
-def seconds(work: Callable[[], object]) -> float:
+def seconds(work: Callable[[], object], writes: Path | None) -> float:
+    """Deleting the last file and freeing the result are not part of the time."""
+    if writes is not None:
+        writes.unlink(missing_ok=True)
     start = time.perf_counter()
-    result = work()
-    elapsed = time.perf_counter() - start
-    del result  # Freeing it is not part of the time.
-    return elapsed
-
-
-def seconds_to_write(path: Path, save: Callable[[], object]) -> float:
-    """Both write a new file, so that neither is timed for deleting the last one."""
-    path.unlink(missing_ok=True)
-    return seconds(save)
+    _result = work()
+    return time.perf_counter() - start
 
 
 def peak_megabytes(work: Callable[[], object]) -> float:
@@ -63,21 +57,21 @@ def main() -> None:
     sd, rng = SameDiff(), np.random.default_rng(0)
     length = options.megabytes * 250_000 // options.arrays
     arrays = [sd.var(f"w{i}", rng.random(length, np.float32)).value for i in range(options.arrays)]
-    print(f"{options.megabytes} MB in {options.arrays} arrays, median of {options.repeats}")
+    print(f"{options.megabytes} MB in {options.arrays} arrays, best of {options.repeats}")
     print(f"{'':6}{'samediff':>11}{'NumPy':>11}{'ratio':>8}{'allocated':>13}")
     with tempfile.TemporaryDirectory(dir=options.folder) as folder:
         ours, theirs = Path(folder, "model.sd"), Path(folder, "weights.npy")
-        saves = (lambda: sd.save(ours), lambda: numpy_save(arrays, theirs))
-        loads = (lambda: SameDiff.load(ours), lambda: numpy_load(len(arrays), theirs))
-        # The two take turns, so that a busy spell of the disk falls on both.
-        saving = [
-            [seconds_to_write(path, save) for path, save in zip((ours, theirs), saves)]
-            for _ in range(options.repeats)
-        ]
-        loading = [[seconds(load) for load in loads] for _ in range(options.repeats)]
-        for name, rounds, work in (("save", saving, saves[0]), ("load", loading, loads[0])):
-            a, b = map(statistics.median, zip(*rounds))
-            print(f"{name:6}{a:9.3f} s{b:9.3f} s{a / b:8.2f}{peak_megabytes(work):10.0f} MB")
+        jobs = {
+            "save": [(lambda: sd.save(ours), ours), (lambda: numpy_save(arrays, theirs), theirs)],
+            "load": [
+                (lambda: SameDiff.load(ours), None),
+                (lambda: numpy_load(len(arrays), theirs), None),
+            ],
+        }
+        for name, pair in jobs.items():
+            # Repeats run back to back: a virtual machine is slow to hand out memory that lay idle.
+            a, b = (min(seconds(*job) for _ in range(options.repeats)) for job in pair)
+            print(f"{name:6}{a:9.3f} s{b:9.3f} s{a / b:8.2f}{peak_megabytes(pair[0][0]):10.0f} MB")
 
 
 if __name__ == "__main__":

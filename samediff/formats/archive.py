@@ -11,6 +11,7 @@ from collections.abc import Iterator, Mapping
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from io import BufferedReader, BytesIO
+from itertools import count
 from typing import IO, Any, cast
 from zipfile import ZIP_STORED, ZipFile, ZipInfo
 
@@ -19,6 +20,7 @@ from numpy.lib import format as npy
 
 from samediff.errors import FileFormatError, NewerFileError, UnsupportedError
 from samediff.formats.atomic import PathLike, replacing
+from samediff.formats.checksums import joined_crc32
 from samediff.graph.dtypes import BFLOAT16, Array, as_dtype
 
 Document = dict[str, Any]
@@ -33,6 +35,7 @@ _MEMBER_HEADER = struct.Struct("<4s22xHH")
 _SIGNATURE = b"PK\x03\x04"
 # Small enough to be still in cache when its checksum is taken.
 _CHUNK_BYTES = 4 << 20
+_MOST_READERS = 4
 _TOO_DEEP = f"its description is nested more than {MOST_NESTING} deep"
 
 
@@ -84,9 +87,9 @@ def read_archive(path: PathLike) -> tuple[Document, dict[str, Array]]:
     with open(path, "rb") as file, reading(path):
         members = _members(file)
         document = _read_document(file, members.pop(DOCUMENT))
-        with ThreadPoolExecutor(1) as helper:
+        with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_READERS)) as helpers:
             return document, {
-                name: _read_array(file, member, helper)
+                name: _read_array(file, member, helpers)
                 for name, member in members.items()
                 if name.endswith(".npy")
             }
@@ -166,25 +169,23 @@ def _read_document(file: BufferedReader, member: ZipInfo) -> Document:
     return document
 
 
-def _read_array(file: BufferedReader, member: ZipInfo, helper: Executor) -> Array:
-    """Read straight into the array, while `helper` takes the checksum one step behind."""
+def _read_array(file: BufferedReader, member: ZipInfo, helpers: Executor) -> Array:
+    """Read straight into the array. Checksums take longer than reading, so threads share both."""
     _seek(file, member)
     start = file.read(npy.MAGIC_LEN + 2)
     start += file.read(int.from_bytes(start[-2:], "little"))
     array = _allocate(BytesIO(start), member.file_size - len(start), member.filename)
-    checksum = zlib.crc32(start)
+    chunks, offsets = list(_chunks(array)), count(file.tell(), _CHUNK_BYTES)
 
-    def extend_checksum(chunk: memoryview) -> None:
-        nonlocal checksum
-        checksum = zlib.crc32(chunk, checksum)
-
-    steps = []
-    for chunk in _chunks(array):
-        if file.readinto(chunk) != len(chunk):
+    def read(chunk: memoryview, offset: int) -> int:
+        if os.preadv(file.fileno(), [chunk], offset) != len(chunk):
             raise ValueError(f"{member.filename} is cut short")
-        steps.append(helper.submit(extend_checksum, chunk))
-    for step in steps:
-        step.result()
+        return zlib.crc32(chunk)
+
+    checksum = zlib.crc32(start)
+    parts = helpers.map(read, chunks, offsets) if chunks[1:] else map(read, chunks, offsets)
+    for chunk, part in zip(chunks, parts):
+        checksum = joined_crc32(checksum, part, len(chunk))
     _verify(member, checksum)
     return array
 

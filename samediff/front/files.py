@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -18,12 +18,12 @@ class Files:
     training_state: TrainingState
     _rng: np.random.Generator
 
-    def __init__(self, backend: str) -> None:
-        raise NotImplementedError
+    if TYPE_CHECKING:
 
-    @property
-    def backend(self) -> str:
-        raise NotImplementedError
+        def __init__(self, backend: str) -> None: ...
+
+        @property
+        def backend(self) -> str: ...
 
     def save(self, path: PathLike, *, training_state: bool = True) -> None:
         """Write the graph, its arrays and its random state to one file, atomically.

@@ -151,6 +151,10 @@ def _with_former_symbols(
     for i, axis, symbol in op.revealed_sizes():
         sizes = types[i].sizes
         if sizes is None or len(sizes) != op.outputs[i].ndim:
+            if symbol in in_use():
+                raise op.blame(
+                    ShapeError("the change would alter its rank, but its sizes are used")
+                )
             continue
         atom = getattr(sizes[axis], "atom", None)
         if isinstance(atom, Revealed) and atom.source is None and atom not in former:

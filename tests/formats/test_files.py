@@ -11,7 +11,7 @@ import zipfile
 import numpy as np
 import pytest
 
-from samediff import DifferentialFunction, SameDiff, SDVariable, composite
+from samediff import DifferentialFunction, Pattern, SameDiff, SDVariable, composite
 from samediff.errors import (
     ArgumentError,
     FileFormatError,
@@ -79,6 +79,19 @@ def test_numpy_opens_the_arrays(path):
     (entry,) = [x for x in document_of(path)["variables"] if x.get("name") == "w"]
     with np.load(path) as members:
         np.testing.assert_array_equal(members[entry["array"]], np.arange(64.0))
+
+
+def test_placeholders_that_share_open_sizes_or_have_no_rank(tmp_path):
+    sd = SameDiff("numpy")
+    x, anything = sd.placeholder("x", "float32", (None, 2)), sd.placeholder("anything")
+    rows = sd.placeholder("rows", "float32", x.sizes[:1])
+    sd.if_cond(x.sum() > 0, lambda: None, lambda: None)
+    (sd.zeros(rows.sizes) + anything.sum()).rename("y")
+    loaded = reloaded(sd, tmp_path)
+    assert loaded["rows"].sizes[0] == loaded["x"].sizes[0] and loaded["anything"].shape is None
+    assert loaded["y"].eval({"x": np.ones((3, 2)), "anything": [[1, 2]]}).tolist() == [3, 3, 3]
+    loaded.replace_subgraphs_matching(Pattern("add", "a", "b"), lambda m: m["a"] - m["b"])
+    assert loaded["y"].eval({"x": np.ones((1, 2)), "anything": 1}).tolist() == [-1]
 
 
 def test_a_graph_whose_dtypes_were_converted(tmp_path):
@@ -178,12 +191,8 @@ def test_files_of_other_kinds(tmp_path):
         SameDiff.load(tmp_path / "missing")
 
 
-def test_a_flipped_bit_and_a_short_file(path):
-    content = path.read_bytes()
-    path.write_bytes(content.replace(np.float64(63).tobytes(), np.float64(62).tobytes()))
-    with pytest.raises(FileFormatError, match=r"damaged: arrays/0\.npy fails its checksum"):
-        SameDiff.load(path)
-    path.write_bytes(content[:-40])
+def test_a_file_that_was_cut_short(path):
+    path.write_bytes(path.read_bytes()[:-40])
     with pytest.raises(FileFormatError, match=r"damaged: .*cut short"):
         SameDiff.load(path)
 
@@ -245,6 +254,17 @@ def test_no_second_copy_of_the_weights_is_made(tmp_path):
         tracemalloc.stop()
     assert saving < 0.1 * size and loading < 1.1 * size
     np.testing.assert_array_equal(loaded["w"].value, w.value)
+
+
+def test_damage_in_any_chunk_of_an_array_is_found(path, monkeypatch):
+    monkeypatch.setattr("samediff.formats.archive._CHUNK_BYTES", 100)
+    loaded = SameDiff.load(path)
+    np.testing.assert_array_equal(loaded["w"].value, np.arange(64.0))
+    content = path.read_bytes()
+    for element in np.float64([1, 30, 63]):
+        path.write_bytes(content.replace(element.tobytes(), (-element).tobytes()))
+        with pytest.raises(FileFormatError, match=r"damaged: arrays/0\.npy fails its checksum"):
+            SameDiff.load(path)
 
 
 KILLED_WHILE_SAVING = """

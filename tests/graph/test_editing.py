@@ -141,6 +141,15 @@ def test_a_size_that_data_reveals_outlives_edits(within_body):
     assert y.eval(feeds).tolist() == sd.dup()["y"].eval(feeds).tolist() == [0, 2, 4]
 
 
+def test_a_size_that_is_in_use_cannot_lose_its_axis():
+    sd = SameDiff("numpy")
+    x = sd.placeholder("x", "float32", (2, 2))
+    picked = x[x > 0]
+    sd.range(picked.sizes[0])
+    with pytest.raises(ShapeError, match="its sizes are used"):
+        sd.replace_arg_for(1, sd.constant([True, False]), picked)
+
+
 def test_an_open_size_becomes_known_when_its_source_does():
     sd = SameDiff("numpy")
     ones = sd.ones([sd.placeholder("count", "int64", ())])
