@@ -22,6 +22,7 @@ from samediff.errors import FileFormatError, NewerFileError, UnsupportedError
 from samediff.formats.atomic import PathLike, replacing
 from samediff.formats.checksums import joined_crc32
 from samediff.graph.dtypes import BFLOAT16, Array, as_dtype
+from samediff.runtime.library import thread_count
 
 Document = dict[str, Any]
 
@@ -84,10 +85,11 @@ class _WriteBehind:
 
 def read_archive(path: PathLike) -> tuple[Document, dict[str, Array]]:
     """The document and the arrays. It allocates no more for arrays than the file's size."""
+    readers = min(thread_count(), _MOST_READERS)
     with open(path, "rb") as file, reading(path):
         members = _members(file)
         document = _read_document(file, members.pop(DOCUMENT))
-        with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_READERS)) as helpers:
+        with ThreadPoolExecutor(readers) as helpers:
             return document, {
                 name: _read_array(file, member, helpers)
                 for name, member in members.items()

@@ -12,17 +12,19 @@ from typing import Any, NamedTuple, Protocol
 from samediff.autodiff import transforms
 from samediff.graph.function import DifferentialFunction
 from samediff.graph.replay import Body
+from samediff.graph.scope import Scope, current_scope
 from samediff.graph.variable import SDVariable
 from samediff.ops import control_flow
+from samediff.ops.meta_op import MetaOp
 
 Variables = Sequence[SDVariable]
 
 
 class Closure(NamedTuple):
-    """A body, with the variables that its op gives it for its captures."""
+    """A body, with the variables that its op gives it in place of its captures."""
 
     body: Body
-    captured: Variables
+    captured: Variables = ()
     gradient: Body | None = None
 
 
@@ -35,7 +37,7 @@ class SavedBody(Protocol):
 
 
 class Form(NamedTuple):
-    # Records the op, given the file's arguments.
+    # Records the op, given the file's inputs, if it has any, and its arguments.
     load: Callable[..., Any]
     # For each body in the file, the op's own arguments that make up its Closure.
     bodies: dict[str, tuple[str, ...]]
@@ -78,6 +80,12 @@ def _load_checkpoint(body: SavedBody) -> Any:
     return transforms.checkpoint(lambda: body())()
 
 
+def _load_meta_op(*inputs: SDVariable, body: SavedBody) -> Any:
+    with Scope(current_scope(), scratch=True).entered():
+        traced = Body.trace(body, [x.type for x in inputs])
+    return MetaOp(body=traced).apply(*inputs)
+
+
 _ONE_BODY: dict[str, tuple[str, ...]] = {"body": ("body", "captured")}
 _FORMS = {
     "if_cond": Form(
@@ -91,6 +99,7 @@ _FORMS = {
     "vmap": Form(_load_vmap, _ONE_BODY),
     "checkpoint": Form(_load_checkpoint, _ONE_BODY),
     "custom_gradient": Form(_load_custom_gradient, {"body": ("forward", "captured", "backward")}),
+    "meta_op": Form(_load_meta_op, {"body": ("body",)}),
 }
 
 

@@ -47,7 +47,7 @@ class _Reader:
         defaults = [x for x in graph.variables.values() if x not in known]
         graph.names, graph.variables = Names(), {}
         for x in variables:
-            if x.scope is graph and (x.name or x.value is None or not x.type.weak):
+            if x.scope is graph and (x.name or x.constant_value is None):
                 graph.variables[graph.names.claim_exactly(x.name)] = x
         graph.names.taken.update(x.name for x in variables)
         for x in defaults:  # Constants for array arguments that the file leaves to their defaults.
@@ -109,14 +109,15 @@ class _Reader:
             key: _SavedBody(self, x["body"]) if form and key in form.bodies else self._decode(x)
             for key, x in record["arguments"].items()
         }
+        inputs = [self.variable(number) for number in record.get("inputs", ())]
         try:
             if form:
-                return leaves(form.load(**arguments))
+                return leaves(form.load(*inputs, **arguments))
             if issubclass(kind, CompositeOp):
                 return leaves(kind.definition(**arguments))
             # A custom op's __init__ has done its work: the arguments are the attributes it left.
             op = object.__new__(kind).with_properties(arguments)
-            return op.apply(*map(self.variable, record["inputs"]))
+            return op.apply(*inputs)
         except FileFormatError:
             raise
         except (SameDiffError, AttributeError, TypeError) as error:

@@ -82,9 +82,9 @@ class _Writer:
         except SameDiffError as error:
             raise op.blame(error) from None
         record["outputs"] = outputs
-        if op.site is not None:
-            file = os.path.basename(op.site.filename)
-            record["site"] = {"file": file, "line": op.site.line, "code": op.site.code}
+        if (site := (op.source or op).site) is not None:
+            file = os.path.basename(site.filename)
+            record["site"] = {"file": file, "line": site.line, "code": site.code}
         return record
 
     def _identity(self, kind: type[DifferentialFunction]) -> Record:

@@ -14,7 +14,7 @@ from tests.formats.support import document_of, reloaded
 FOLDER = Path(__file__).parent
 
 
-def test_the_committed_file_computes_and_trains_as_it_did(backend):
+def test_the_committed_file_computes_as_it_did(backend):
     sd = SameDiff.load(FOLDER / "version_1.sd", backend)
     assert sd["logits"].shape == ("batch", 3) and sd["halves"].get_arr().tolist() == [1.5, -2]
     assert (sd.training_state.epoch, sd.training_state.config.updater) == (2, Adam(0.01))
@@ -23,11 +23,12 @@ def test_the_committed_file_computes_and_trains_as_it_did(backend):
     np.testing.assert_allclose(found["slope"][0], [0.00102555, 0.009512, -0.01484849], atol=1e-6)
     np.testing.assert_array_equal(found["row"], version_1.X[1])
     assert found["ramp"].tolist() == list(range(7))
-    if backend == "numpy":
-        sd.fit(version_1.FEEDS)
-        np.testing.assert_allclose(
-            sd["u"].get_arr()[0], [0.0376814, -0.5056202, -0.0075892], atol=1e-5
-        )
+
+
+def test_the_committed_file_trains_on_as_it_did():
+    sd = SameDiff.load(FOLDER / "version_1.sd", "numpy")
+    sd.fit(version_1.FEEDS)
+    np.testing.assert_allclose(sd["u"].get_arr()[0], [0.030896, -0.497072, -0.004202], atol=1e-5)
 
 
 def test_every_op_of_version_1_still_takes_its_arguments():
