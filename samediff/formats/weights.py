@@ -5,9 +5,10 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Sequence
-from types import ModuleType
+from typing import Any
 
 from samediff.errors import DTypeError, FileFormatError, UnknownNameError, suggest
+from samediff.extras import import_extra
 from samediff.formats.atomic import PathLike, replacing
 from samediff.graph.dtypes import COMPLEX128
 from samediff.graph.editing import editing
@@ -78,9 +79,6 @@ def _listed(names: list[str]) -> str:
     return ", ".join(map(repr, names[:5])) + (f" and {len(names) - 5} more" if names[5:] else "")
 
 
-def _safetensors() -> ModuleType:
-    try:
-        import safetensors.numpy
-    except ImportError as error:
-        raise ImportError("this needs: pip install 'samediff[safetensors]'") from error
-    return safetensors
+def _safetensors() -> Any:
+    import_extra("safetensors.numpy", "safetensors")
+    return import_extra("safetensors", "safetensors")

@@ -49,10 +49,17 @@ def _scores_text(run: Run, most: int | None = None) -> str:
     return ", ".join(f"{name} {value:.4g}" for name, value in shown[:most])
 
 
+def _print(line: str) -> None:
+    """Print above any progress bar."""
+    from tqdm import tqdm
+
+    tqdm.write(line)
+
+
 class ScoreListener(Listener):
     """Prints the loss `every` so many iterations (None: never), and the scores of each epoch."""
 
-    def __init__(self, every: int | None = 10, write: Callable[[str], Any] = print) -> None:
+    def __init__(self, every: int | None = 10, write: Callable[[str], Any] = _print) -> None:
         self._every, self._write = every and counted(every, "every"), write
 
     def iteration_done(self, run: Run) -> None:

@@ -10,6 +10,7 @@ from itertools import chain, repeat
 from typing import TYPE_CHECKING, Any
 
 from samediff.errors import ArgumentError, DTypeError, NonFiniteError, SameDiffError
+from samediff.graph.variable import SDVariable
 from samediff.training.config import TrainingConfig
 from samediff.training.data import (
     Batch,
@@ -28,7 +29,7 @@ from samediff.training.history import History
 from samediff.training.interrupts import Interrupts
 from samediff.training.listeners import Listener, ProgressBar
 from samediff.training.metrics import Tally
-from samediff.training.objective import configured_losses
+from samediff.training.objective import Objective
 from samediff.training.run import Run
 from samediff.training.settings import as_tuple, counted, name_of, require_kind
 from samediff.training.state import EpochProgress
@@ -60,8 +61,14 @@ def fit(
     cluster = world() if config.distributed else Cluster()
     with cluster.failing_together():
         trainer = Trainer(sd, config, cluster, as_tuple(listeners))
-        trainer.open(data, counted(epochs, "epochs", least=0), validation, validation_frequency)
-        return trainer.train(_is_terminal() if progress is None else progress)
+        trainer.open(data, epochs, validation, validation_frequency)
+        try:
+            history = trainer.train(_is_terminal() if progress is None else progress)
+        except NonFiniteError:  # All ranks are here, and may go on to save or to train again.
+            gather_state(sd.training_state, cluster)
+            raise
+        gather_state(sd.training_state, cluster)
+    return history
 
 
 def _is_terminal() -> bool:
@@ -85,9 +92,14 @@ class Trainer:
         )
 
     def open(self, data: Data, epochs: int, validation: Data | None, frequency: int) -> None:
-        """Check the data, and only then take on the configuration."""
+        """Check the names and the data, and only then take on the configuration."""
         graph, config, cluster = self._state.graph, self._config, self._cluster
-        self._epochs, self._frequency = epochs, counted(frequency, "validation_frequency")
+        objective = Objective(graph, config)
+        watched = [graph.find(name) for name in self._watched]
+        # Only rank 0 need have found a checkpoint, from which a script works out its epochs.
+        epochs, frequency = self._epochs, self._frequency = cluster.from_first(
+            (counted(epochs, "epochs", least=0), counted(frequency, "validation_frequency"))
+        )
         seed = int(graph.random_state.get_arr()[0]) if config.seed is None else config.seed
         is_split = config.distributed is not None and not config.distributed.sharded
         batching = Batching(
@@ -102,19 +114,18 @@ class Trainer:
         if validation is not None:
             in_order = Batching(config.batch_size)
             self._validation = open_data(graph, validation, in_order, "the validation data")
-            require_passes(self._validation, -(-epochs // self._frequency))
+            require_passes(self._validation, -(-epochs // frequency))
         self._layout = "; ".join(cluster.from_each(self._source.layout))
         self._state.configure(config)
         synchronize(self._state, cluster, self._source)
-        self._step = self._build_step()
+        self._step = self._build_step(objective, watched)
 
-    def _build_step(self) -> Step:
+    def _build_step(self, objective: Objective, watched: list[SDVariable]) -> Step:
         state, config, backend = self._state, self._config, self._sd.backend
-        watched = [state.graph.find(name) for name in self._watched]
         if self._cluster.size > 1:
-            return distributed_step(state, config, backend, watched, self._cluster)
-        key = config, self._watched, *map(id, configured_losses(state.graph, config))
-        return state.remembered("step", key, lambda: LocalStep(state, config, backend, watched))
+            return distributed_step(state, objective, backend, watched, self._cluster)
+        key = config, self._watched, *map(id, objective.losses)
+        return state.remembered("step", key, lambda: LocalStep(state, objective, backend, watched))
 
     def train(self, shows_progress: bool) -> History:
         state = self._state
@@ -133,7 +144,6 @@ class Trainer:
             while state.epoch < last and not run.stopped:
                 self._epoch()
             self._notify("fit_end")
-        gather_state(state, self._cluster)
         return run.history
 
     def _progress_bar(self) -> ProgressBar:

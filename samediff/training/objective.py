@@ -41,7 +41,8 @@ class Objective:
     """The losses, the `weights` that they train, and the next value of each other `statistic`."""
 
     def __init__(self, graph: Graph, config: TrainingConfig) -> None:
-        self.losses, self._minimize = configured_losses(graph, config), config.minimize
+        self.config, self.losses = config, configured_losses(graph, config)
+        self.regularized = [set(r.applies_to(graph)) for r in config.regularizers]
         ops, leaves = ancestors(self.losses)
         self.statistics = {
             old: new
@@ -60,7 +61,7 @@ class Objective:
 
     def gradients(self) -> list[SDVariable]:
         """For each weight the direction to move against, in at least single precision."""
-        signs = [1 if self._minimize else -1] * len(self.losses)
+        signs = [1 if self.config.minimize else -1] * len(self.losses)
         return [as_type(g, widened(g.dtype)) for g in gradients(self.losses, self.weights, signs)]
 
     def sums_examples(self) -> bool:

@@ -9,12 +9,13 @@ from dataclasses import field
 import numpy as np
 
 from samediff.graph.dtypes import Array, is_complex
+from samediff.graph.graph import Graph
 from samediff.graph.variable import Reference, SDVariable
 from samediff.ops.base.norms import clip_by_norm, norm2
 from samediff.ops.base.shaping import as_type, stack
 from samediff.ops.primitives.arithmetic import complex_, maximum, sign
 from samediff.training.schedules import Rate, Scheduled
-from samediff.training.settings import Setting, names_of
+from samediff.training.settings import Setting, as_tuple, names_of
 
 
 class Regularization(Scheduled):
@@ -26,6 +27,11 @@ class Regularization(Scheduled):
     def __post_init__(self) -> None:
         self._require_rates("coefficient")
         self._store(variables=names_of(self.variables))
+
+    def applies_to(self, graph: Graph) -> list[SDVariable]:
+        if self.variables is None:
+            return graph.trainable()
+        return [graph.find(name) for name in as_tuple(self.variables)]
 
     def slope(self, w: SDVariable) -> SDVariable:
         """The gradient of `penalty`."""

@@ -14,9 +14,8 @@ from samediff.graph.graph import Graph
 from samediff.graph.types import TensorType
 from samediff.graph.variable import SDVariable, VariableType
 from samediff.training.config import TrainingConfig
-from samediff.training.regularization import Regularization
 from samediff.training.schedules import current
-from samediff.training.settings import as_tuple, counted, from_json, require_kind, to_json
+from samediff.training.settings import counted, from_json, require_kind, to_json
 
 T = TypeVar("T")
 Arrays = dict[str, Array]
@@ -100,17 +99,12 @@ class TrainingState:
         kept = self.slots[name, weight] = kept.astype(dtype, copy=False)
         return kept
 
-    def regularized(self, regularization: Regularization) -> list[SDVariable]:
-        """The variables that it names; by default all."""
-        names = regularization.variables
-        return self.graph.trainable() if names is None else [*map(self.graph.find, as_tuple(names))]
-
     def regularization_score(self) -> float:
         """The sum of the regularisers' penalties, which the reported loss leaves out."""
         return sum(
             current(r.coefficient, self) * r.penalty(w.get_arr())
             for r in (self.config.regularizers if self.config else ())
-            for w in self.regularized(r)
+            for w in r.applies_to(self.graph)
         )
 
     # Files.
@@ -125,7 +119,10 @@ class TrainingState:
 
     def own_arrays(self) -> Arrays:
         """Read-only views of the arrays that this process keeps."""
-        arrays = {self.slot_key(*key): kept for key, kept in self.slots.items()}
+        present = set(self.graph.variables.values())
+        arrays = {
+            self.slot_key(*key): kept for key, kept in self.slots.items() if key[1] in present
+        }
         if self.encoder is not None:
             arrays["encoder"] = self.encoder
         return {key: np.broadcast_to(array, array.shape) for key, array in arrays.items()}

@@ -13,7 +13,6 @@ from samediff.graph.variable import SDVariable
 from samediff.passes.plan import Request
 from samediff.runtime.backends import BACKENDS
 from samediff.runtime.function import Function
-from samediff.training.config import TrainingConfig
 from samediff.training.data import Batch
 from samediff.training.objective import Objective, total
 from samediff.training.state import TrainingState
@@ -57,12 +56,11 @@ class LocalStep:
     def __init__(
         self,
         state: TrainingState,
-        config: TrainingConfig,
+        objective: Objective,
         backend: str,
         watched: Sequence[SDVariable],
     ) -> None:
-        objective = Objective(state.graph, config)
-        rule = self._rule = UpdateRule(state, config, objective.weights)
+        rule = self._rule = UpdateRule(state, objective)
         with scratch(state.graph):
             gradients, loss = objective.gradients(), total(objective.losses)
             # Only what waits for the last check can be computed in place, over the old weights.

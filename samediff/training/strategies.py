@@ -33,19 +33,21 @@ class AllReduce(Strategy):
 class GradientSharing(Strategy):
     """Each rank runs the updater on its own gradient, and sends the update in whole thresholds.
 
-    What is left over waits in a residual. Each step multiplies or divides `threshold` by
-    `adaptation` (1 keeps it fixed), until the share of elements sent lies within `sparsity`.
+    What is left over waits in a residual. The threshold starts at `threshold`, by default one that
+    suits the first update. Each step multiplies or divides it by `adaptation` (1 keeps it fixed),
+    until the share of elements sent lies within `sparsity`.
     With a `residual_limit`, residuals are clipped to that many thresholds every fifth step.
     """
 
-    threshold: float = 1e-4
+    threshold: float | None = None
     sparsity: tuple[float, float] = (1e-4, 1e-2)
     adaptation: float = 2 ** (1 / 20)
     residual_limit: float | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._require(0, math.inf, "threshold", above=True)
+        if self.threshold is not None:
+            self._require(0, math.inf, "threshold", above=True)
         self._require(1, math.inf, "adaptation")
         if self.residual_limit is not None:
             self._require(1, math.inf, "residual_limit")

@@ -14,7 +14,7 @@ from samediff.ops.base.shaping import as_type
 from samediff.ops.primitives.arithmetic import where
 from samediff.ops.primitives.elementary import sqrt
 from samediff.ops.primitives.indexing import checked
-from samediff.training.config import TrainingConfig
+from samediff.training.objective import Objective
 from samediff.training.regularization import WeightDecay
 from samediff.training.schedules import current
 from samediff.training.state import TrainingState, unlisted_variable
@@ -28,12 +28,11 @@ class UpdateRule:
     Rates reach the compiled step through one small array, which `set_dials` fills for each step.
     """
 
-    def __init__(
-        self, state: TrainingState, config: TrainingConfig, weights: Sequence[SDVariable]
-    ) -> None:
-        self._state, self._weights = state, weights
+    def __init__(self, state: TrainingState, objective: Objective) -> None:
+        config = objective.config
+        self._state, self._weights = state, objective.weights
         self._updater, self._clipping = config.updater, config.clipping
-        self._regularizers = config.regularizers
+        self._regularizers, self._regularized = config.regularizers, objective.regularized
         self._settings = np.array(self._readings(), FLOAT64)
         self._dials = unlisted_variable(state.graph, self._settings)
 
@@ -72,7 +71,6 @@ class UpdateRule:
         """What to subtract from each weight, and the next state of the updater."""
         if self._clipping:
             gradients = self._clipping.clipped(gradients)
-        regularized = [set(self._state.regularized(r)) for r in self._regularizers]
         steps = []
         updates: Updates = {}
         for w, g in zip(self._weights, gradients):
@@ -80,7 +78,7 @@ class UpdateRule:
             _, *dials = as_type(self._dials, real_dtype(wide.dtype))
             terms = [
                 (isinstance(r, WeightDecay), coefficient * r.slope(wide))
-                for r, coefficient, variables in zip(self._regularizers, dials, regularized)
+                for r, coefficient, variables in zip(self._regularizers, dials, self._regularized)
                 if w in variables
             ]
             slots = [self._slot(name, w, wide.dtype) for name in self._updater.slots]

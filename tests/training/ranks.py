@@ -121,7 +121,11 @@ def resumable(folder, fail_at=None):
     saver = t.CheckpointListener(folder / "checkpoints", every_iterations=3)
     sd = SameDiff.load(saver.latest(), "numpy") if saver.latest() else classifier(dropout=0.2)
     listeners = [AtIteration(fail_at, fail)] if RANK else [saver]
-    settings = {"batch_size": 10, "updater": t.Adam(0.01), "distributed": t.GradientSharing(3e-3)}
+    settings = {
+        "batch_size": 10,
+        "updater": t.Adam(0.01),
+        "distributed": t.GradientSharing(residual_limit=5),
+    }
     history = sd.fit(blobs(), 3 - sd.training_state.epoch, listeners=listeners, **settings)
     return outcome(sd, history)
 

@@ -73,6 +73,7 @@ def test_ranks_on_one_host_share_its_cores(alone, pair):
     assert pair["threads"] == (max(alone["threads"] // 2, 1),) * 2
 
 
+@pytest.mark.slow
 def test_a_failed_rank_ends_the_job_which_resumes_to_the_same_bits(pair, tmp_path):
     failed = launch(2, tmp_path, "failing")
     assert failed.returncode != 0
@@ -89,6 +90,13 @@ def test_a_failed_rank_ends_the_job_which_resumes_to_the_same_bits(pair, tmp_pat
 def test_other_failures_end_the_job_too(tmp_path, job, reason):
     failed = launch(2, tmp_path, job)
     assert failed.returncode != 0 and reason in failed.stderr
+
+
+def test_a_rank_that_fails_before_it_joins_ends_the_job():
+    script = "import os, samediff; 1 / int(os.environ['PMI_RANK']); samediff.training.world()"
+    failed = on_ranks(2, "-c", script)
+    assert failed.returncode != 0 and "ZeroDivisionError" in failed.stderr
+    assert "TIMED OUT" not in failed.stdout + failed.stderr
 
 
 @pytest.mark.slow

@@ -12,6 +12,7 @@ from samediff.compiler.llvm import machine
 from samediff.compiler.pipeline import scheduled_program
 from samediff.errors import NonFiniteError
 from samediff.training import data as data_module
+from samediff.training.objective import Objective
 from samediff.training.step import LocalStep
 from tests.training.models import AtIteration, Spy, blobs, bowl, classifier, weights
 
@@ -40,7 +41,7 @@ def test_executors_agree_and_the_graph_gains_nothing():
 
 def test_a_short_batch_needs_no_second_compilation_and_weights_change_in_place():
     sd = classifier("native")
-    step = LocalStep(sd.training_state, t.TrainingConfig(), "native", [])
+    step = LocalStep(sd.training_state, Objective(sd.graph, t.TrainingConfig()), "native", [])
     full, short = (step.functions["x", "y"].executor_for([(n, 4), (n,)]) for n in (16, 2))
     assert full is short
     assert not scheduled_program(full.plan, machine.host(), 1).write_back
@@ -225,6 +226,15 @@ class Wrapped:
 def test_mistakes_are_named(data, settings, reason):
     with pytest.raises(SameDiffError, match=reason):
         classifier().fit(data, epochs=2, **settings)
+
+
+def test_a_refused_configuration_is_not_kept():
+    sd = classifier()
+    sd.fit(blobs(), **SETTINGS)
+    with pytest.raises(SameDiffError, match="no variable named 'w3'"):
+        sd.fit(blobs(), updater=t.Sgd(), regularization=t.L2(1, variables="w3"))
+    sd.fit(blobs())
+    assert sd.training_state.updater_steps == 8
 
 
 def test_a_fixed_batch_axis_refuses_a_short_batch_before_training():

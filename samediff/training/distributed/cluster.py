@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import signal
 import sys
 import time
 import traceback
@@ -116,11 +118,29 @@ def _pieces(vector: Array) -> Iterator[Array]:
     return (vector[i : i + _MOST_ELEMENTS] for i in range(0, len(vector), _MOST_ELEMENTS))
 
 
+def _end_job_on_early_errors() -> None:
+    """If a rank merely exits before it has joined, MPICH's launcher lets the others wait for it.
+
+    It does end the job when a rank dies of a signal.
+    """
+    report = sys.excepthook
+
+    def report_and_die(*error: Any) -> None:
+        report(*error)
+        sys.stdout.flush()
+        time.sleep(_SECONDS_TO_FORWARD_OUTPUT)
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        signal.raise_signal(signal.SIGTERM)
+
+    sys.excepthook = report_and_die
+
+
+if os.environ.get("PMI_SIZE", "1") != "1":
+    _end_job_on_early_errors()
+
+
 @cache
 def world() -> Cluster:
-    """The processes that `mpiexec` started, or else this one alone. It has `rank` and `size`.
-
-    From the first call on, an uncaught error on any rank ends the whole job.
-    """
+    """The processes that `mpiexec` started, or else this one alone. It has `rank` and `size`."""
     mpi = import_extra("mpi4py.MPI", "mpi")
     return MpiCluster(mpi) if mpi.COMM_WORLD.size > 1 else Cluster()

@@ -23,14 +23,13 @@ from samediff.training.strategies import GradientSharing
 
 _FORMAT_WORD = 3
 _CLIPPING_PERIOD = 5
-# While updates are zero the threshold falls, and it must be able to come back in good time.
-_LOWEST_THRESHOLD_RATIO = 1e-6
+_LOWEST_THRESHOLD = 1e-30
 
 
 class Encoder:
     """Messages take from `residual`, and add to `received`. Nothing encoded is ever discarded.
 
-    `state.encoder` holds the threshold and the format of the next message.
+    `state.encoder` holds the threshold (0 until it is chosen) and the format of the next message.
     """
 
     def __init__(
@@ -42,7 +41,7 @@ class Encoder:
         received: Packed,
     ) -> None:
         if state.encoder is None:
-            state.encoder = np.array([strategy.threshold, Format.BITMAP], np.float64)
+            state.encoder = np.array([strategy.threshold or 0, Format.BITMAP], np.float64)
         self._state, self._strategy, self._settings = state, strategy, state.encoder
         self._residual, self._received = residual.vector, received.vector
         # With this many entries, a threshold message is as long as a bitmap.
@@ -74,26 +73,35 @@ class Encoder:
         }
 
     def encode(self) -> Array:
-        strategy, threshold, form = (
-            self._strategy,
-            self._settings[0],
-            Format(int(self._settings[1])),
-        )
+        if not self._settings[0]:
+            self._settings[0] = self._first_threshold()
+        threshold, form = self._settings[0], Format(int(self._settings[1]))
         message: Array = self._encode[form]()[0]
+        limit = self._strategy.residual_limit
+        if limit and self._state.iteration % _CLIPPING_PERIOD == 0:
+            self._residual.clip(-limit * threshold, limit * threshold, out=self._residual)
         sent = _elements_sent(message)
-        if strategy.residual_limit and self._state.iteration % _CLIPPING_PERIOD == 0:
-            limit = strategy.residual_limit * threshold
-            self._residual.clip(-limit, limit, out=self._residual)
-        is_full = sent >= self._most_entries
-        low, high = (share * len(self._residual) for share in strategy.sparsity)
-        if sent > high:
-            threshold *= strategy.adaptation
-        elif sent < low and threshold > strategy.threshold * _LOWEST_THRESHOLD_RATIO:
-            threshold /= strategy.adaptation
-        if is_full or 2 * sent < self._most_entries:
-            form = Format.BITMAP if is_full else Format.THRESHOLD
-        self._settings[:] = threshold, form
+        self._settings[:] = self._next_threshold(threshold, sent), self._next_format(form, sent)
         return message
+
+    def _first_threshold(self) -> float:
+        """One that is too low would let a backlog of stale updates build up while it adapts."""
+        sizes = abs(self._residual[self._residual != 0])
+        fitting = np.quantile(sizes, 1 - self._strategy.sparsity[1]) if sizes.size else 1e-4
+        return max(float(fitting), _LOWEST_THRESHOLD)
+
+    def _next_threshold(self, threshold: float, sent: int) -> float:
+        low, high = (share * len(self._residual) for share in self._strategy.sparsity)
+        if sent > high:
+            return threshold * self._strategy.adaptation
+        if sent < low and (sent or self._residual.any()):
+            return max(threshold / self._strategy.adaptation, _LOWEST_THRESHOLD)
+        return threshold
+
+    def _next_format(self, form: Format, sent: int) -> Format:
+        if sent >= self._most_entries:
+            return Format.BITMAP
+        return Format.THRESHOLD if 2 * sent < self._most_entries else form
 
     def decode(self, messages: Sequence[Array]) -> None:
         """Make `received` the sum of `messages`."""

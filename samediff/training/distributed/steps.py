@@ -27,14 +27,16 @@ _ODD_CONSTANT = 0x9E3779B97F4A7C15
 
 def distributed_step(
     state: TrainingState,
-    config: TrainingConfig,
+    objective: Objective,
     backend: str,
     watched: Sequence[SDVariable],
     cluster: Cluster,
 ) -> Step:
     assert isinstance(cluster, MpiCluster)
-    kind = SharingStep if isinstance(config.distributed, GradientSharing) else AllReduceStep
-    return kind(state, config, backend, watched, cluster)
+    kind = (
+        SharingStep if isinstance(objective.config.distributed, GradientSharing) else AllReduceStep
+    )
+    return kind(state, objective, backend, watched, cluster)
 
 
 class DistributedStep:
@@ -47,16 +49,16 @@ class DistributedStep:
     def __init__(
         self,
         state: TrainingState,
-        config: TrainingConfig,
+        objective: Objective,
         backend: str,
         watched: Sequence[SDVariable],
         cluster: MpiCluster,
     ) -> None:
+        graph, config = state.graph, objective.config
         assert config.distributed is not None
         self._state, self._backend, self._cluster = state, backend, cluster
-        graph, objective = state.graph, Objective(state.graph, config)
         self._weights, statistics = objective.weights, objective.statistics
-        self._rule = rule = UpdateRule(state, config, self._weights)
+        self._rule = rule = UpdateRule(state, objective)
         reduction = config.distributed.reduction
         is_sum = objective.sums_examples() if reduction is None else reduction == "sum"
         # This rank's share of the examples in the step.
