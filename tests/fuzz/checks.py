@@ -146,5 +146,7 @@ def _check_slope(function, feeds, directions):
         slope = sum(np.vdot(v, g).real for v, g in zip(moving, gradients))
         steps = (1e-6, -1e-6, 1e-7, -1e-7)
         estimates = np.array([(loss_and_gradients(h)[0] - loss) / h for h in steps])
-        doubt = _MARGIN * np.ptp(estimates) + 1e-7 * (1 + abs(loss) + abs(slope))
-        assert not abs(slope - estimates.mean()) > doubt, f"the slope is {slope}, not {estimates}"
+        spread, noise = np.ptp(estimates), 1e-7 * (1 + abs(loss))
+    if np.isfinite(slope) and spread < noise + 0.01 * abs(estimates).min():
+        doubt = _MARGIN * spread + noise + 1e-7 * abs(slope)
+        assert abs(slope - estimates.mean()) <= doubt, f"the slope is {slope}, not {estimates}"

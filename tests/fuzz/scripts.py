@@ -9,7 +9,7 @@ import numpy as np
 from samediff import SameDiff
 from samediff.graph.dtypes import as_dtype, kind
 
-_SPECIAL = [0.0, -0.0, 1.0, -1.0, np.inf, -np.inf, np.nan]
+_SPECIAL = [0.0, -0.0, 1.0, -1.0, np.inf, -np.inf, np.nan, np.nan]
 
 
 def made_up(dtype, shape, values, seed):
@@ -31,7 +31,7 @@ def made_up(dtype, shape, values, seed):
     else:
         array = rng.standard_normal(shape)
         if values == "extreme":  # Few, or every sum would be NaN.
-            rare = rng.random(shape) < min(0.3, 3 / max(np.size(array), 1))
+            rare = rng.random(shape) < min(0.3, 8 / max(np.size(array), 1))
             array = np.where(rare, rng.choice(_SPECIAL, shape), array)
     return np.array(array).astype(dtype)
 

@@ -60,7 +60,7 @@ class Writer:
         self.dtypes = [self.pick(["float32", "float32", "float64"])] * 2
         if scale != "large" and self.chance(0.5):
             self.dtypes = [self.pick(DATA_TYPES).name for _ in range(self.pick([1, 2, 3]))]
-        self._data = ["plain", *self.pick([[], [], ["tied"], ["extreme"], ["tied", "extreme"]])]
+        self._data = self.pick(["plain", "plain", "plain tied", "extreme", "tied extreme"]).split()
 
     def chance(self, probability):
         return self.random.randrange(100) >= 100 - 100 * probability
