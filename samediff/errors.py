@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable
 from difflib import get_close_matches
+from typing import Any
 
 import numpy as np
 
@@ -115,6 +116,14 @@ class IterationLimitError(SameDiffError, RuntimeError):
 
 class NonFiniteError(SameDiffError, FloatingPointError):
     """A training step whose loss or gradient is NaN or infinite."""
+
+    # The batch, and what `explain_nan` found in it if the fault is in this process's part.
+    feeds: dict[str, Any] | None = None
+    report: Any = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """The report refers to the graph, and its text is in the message already."""
+        return type(self), self.args, vars(self) | {"report": None}
 
 
 def suggest(name: str, known: Iterable[str]) -> str | None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, overload
+from typing import Any, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -11,19 +11,20 @@ from numpy.typing import ArrayLike, DTypeLike
 from samediff import ops
 from samediff.autodiff import gradients, transforms
 from samediff.autodiff.loss import loss_variables
-from samediff.diagnostics import gradient_check, networks, summary
+from samediff.diagnostics import gradient_check
 from samediff.errors import ArgumentError, ShapeError
 from samediff.front.edits import Edits
-from samediff.front.files import Files
+from samediff.front.explanations import Explanations
 from samediff.graph.dtypes import FLOAT32, Array, DataType, as_dtype, is_inexact
 from samediff.graph.graph import Graph
 from samediff.graph.shapes import as_int, declared_shape
+from samediff.graph.site import callers_site
 from samediff.graph.types import TensorType
 from samediff.graph.variable import Feeds, Operand, Reference, SDVariable, VariableType, to_array
 from samediff.initializers import Initializer, initial_values
 from samediff.namespaces import Bound, Namespace, bound
 from samediff.ops import control_flow, tensor_array
-from samediff.runtime.feeds import fed_placeholder
+from samediff.runtime.feeds import fed_placeholders
 from samediff.runtime.function import Function
 from samediff.runtime.session import Session
 from samediff.training import (
@@ -37,13 +38,10 @@ from samediff.training import (
 )
 from samediff.training.data import Data
 
-if TYPE_CHECKING:
-    import networkx
-
 References = Reference | Sequence[Reference]
 
 
-class SameDiff(Edits, Files):
+class SameDiff(Edits, Explanations):
     """A graph of arrays and ops, whose dtypes and shapes are known before any data exists.
 
     `backend` is "native" (compiled to machine code) or "numpy". `seed` fixes initial values and
@@ -108,7 +106,7 @@ class SameDiff(Edits, Files):
     ) -> SDVariable:
         """An input. Each axis is a size, a name, or None or -1; without `shape`, any rank fits."""
         described = TensorType(as_dtype(dtype), None if shape is None else declared_shape(shape))
-        return self.graph.add_leaf(name, described, VariableType.PLACEHOLDER)
+        return self._leaf(name, described, VariableType.PLACEHOLDER)
 
     def var(
         self,
@@ -143,17 +141,18 @@ class SameDiff(Edits, Files):
         self, name: str | None, value: Any, dtype: DTypeLike | None, role: VariableType
     ) -> SDVariable:
         array = to_array(value, None if dtype is None else as_dtype(dtype))
-        return self.graph.add_leaf(name, TensorType(array.dtype, array.shape), role, array)
+        return self._leaf(name, TensorType(array.dtype, array.shape), role, array)
 
-    # Views.
-
-    def summary(self) -> str:
-        """A table of every variable with its op, dtype, shape and line."""
-        return summary.summary(self.graph)
-
-    def to_networkx(self) -> networkx.DiGraph[str]:
-        """A node for each variable, by name, and an edge to each result from what its op reads."""
-        return networks.to_networkx(self.graph)
+    def _leaf(
+        self,
+        name: str | None,
+        described: TensorType,
+        role: VariableType,
+        value: Array | None = None,
+    ) -> SDVariable:
+        leaf = self.graph.add_leaf(name, described, role, value)
+        self.graph.leaf_sites[leaf] = callers_site()
+        return leaf
 
     # Dtypes.
 
@@ -294,7 +293,7 @@ class SameDiff(Edits, Files):
 
         By default it checks every trainable variable and float feed, at up to `max_elements` each.
         """
-        fed = {fed_placeholder(self.graph, key): value for key, value in (feeds or {}).items()}
+        fed = fed_placeholders(self.graph, feeds)
         floats = [x for x in fed if is_inexact(x.dtype)]
         gradient_check.check_gradients(
             loss_variables(self.graph),
@@ -333,17 +332,18 @@ class SameDiff(Edits, Files):
         >>> sd.fit({"x": [4.0]}, epochs=3, updater=Sgd(0.25)).loss
         [16.0, 4.0, 1.0]
         """
-        return loop.fit(
-            self,
-            data,
-            epochs,
-            config,
-            settings,
-            validation,
-            validation_frequency,
-            listeners,
-            progress,
-        )
+        with self._explaining_bad_steps():
+            return loop.fit(
+                self,
+                data,
+                epochs,
+                config,
+                settings,
+                validation,
+                validation_frequency,
+                listeners,
+                progress,
+            )
 
     def evaluate(
         self, data: Data, *metrics: Metric, batch_size: int | None = None

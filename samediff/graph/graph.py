@@ -24,7 +24,7 @@ from samediff.graph.inference import infer_downstream
 from samediff.graph.names import Names
 from samediff.graph.replay import provenance
 from samediff.graph.scope import Recorder, require_present
-from samediff.graph.site import callers_site
+from samediff.graph.site import Site, callers_site
 from samediff.graph.types import TensorType, format_shape
 from samediff.graph.variable import Feeds, Reference, SDVariable, VariableType
 
@@ -44,6 +44,8 @@ class Graph(Recorder):
         self.ops: list[DifferentialFunction] = []
         self.losses: list[SDVariable] = []
         self.declared_outputs: list[SDVariable] = []
+        # The lines that declared placeholders, variables and constants. Files do not keep them.
+        self.leaf_sites: dict[SDVariable, Site] = {}
         self.version = 0
         self.inferred: dict[Any, Any] = {}
         self.random_streams = 0

@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Iterator, Sequence
 from enum import Enum
+from html import escape
 from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
 import numpy as np
@@ -165,6 +166,12 @@ class SDVariable(ArrayMethods):
 
     def __repr__(self) -> str:
         return f"SDVariable({self.name!r}, {self.type})"
+
+    def _repr_html_(self) -> str:
+        op = self.creator
+        origin = op.op_name if op else self.variable_type.value
+        origin += f" at {op.site}" if op and op.site else ""
+        return f"<b>{escape(self.label)}</b> <code>{escape(str(self.type))}</code> {escape(origin)}"
 
 
 Operand: TypeAlias = SDVariable | ArrayLike | Size

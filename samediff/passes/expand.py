@@ -32,7 +32,7 @@ from samediff.passes.workbench import Expansion
 FixedSizes = Sequence[Sequence[int | None]]
 
 
-def expand(request: Request, fixed: FixedSizes) -> Plan:
+def expand(request: Request, fixed: FixedSizes, kind: type[Expansion] = Expansion) -> Plan:
     """The plan for feeds of these ranks and fixed sizes.
 
     Open axes that meet are taken to be equal. Each equality that can be solved removes a symbol,
@@ -42,7 +42,7 @@ def expand(request: Request, fixed: FixedSizes) -> Plan:
     shapes = [_input_shape(x, given, sizes) for x, given in zip(request.inputs, fixed)]
     while True:
         shapes = [tuple(substitute(n, sizes) for n in shape) for shape in shapes]
-        plan = _expand_once(request, shapes, sizes)
+        plan = _expand_once(request, shapes, sizes, kind)
         if not _solve(plan.conditions, sizes):
             _require_fed_sizes(plan)
             return plan
@@ -62,14 +62,16 @@ def _input_shape(x: SDVariable, fixed: Sequence[int | None], sizes: dict[Atom, D
     return tuple(shape)
 
 
-def _expand_once(request: Request, shapes: Sequence[Shape], sizes: Mapping[Atom, Dim]) -> Plan:
+def _expand_once(
+    request: Request, shapes: Sequence[Shape], sizes: Mapping[Atom, Dim], kind: type[Expansion]
+) -> Plan:
     wanted = [*request.outputs, *request.updates.values()]
     stored: dict[SDVariable, SDVariable] = {}
 
     def copy_of(x: SDVariable) -> SDVariable:
         return stored.setdefault(x, SDVariable(bench, x.type, VariableType.VARIABLE, value=x.value))
 
-    bench = Expansion(sizes, request.training, lambda: copy_of(wanted[0].graph.random_state))
+    bench = kind(sizes, request.training, lambda: copy_of(wanted[0].graph.random_state))
     inputs = [
         SDVariable(bench, TensorType(x.dtype, shape), VariableType.PLACEHOLDER)
         for x, shape in zip(request.inputs, shapes)

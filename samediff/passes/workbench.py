@@ -46,7 +46,7 @@ class Workbench(Recorder):
             raise op.blame(error) from None
 
     def record_primitive(self, op: DifferentialFunction) -> Outputs:
-        key = _identity(op)
+        key = self.identity(op)
         for scope in op.scope.lineage if key else ():
             if (scope, key) in self._known:
                 return self._known[scope, key]
@@ -58,6 +58,17 @@ class Workbench(Recorder):
         if key:
             self._known[max([op.scope, *(y.scope for y in outputs)], key=_depth), key] = outputs
         return outputs
+
+    def identity(self, op: DifferentialFunction) -> Any:
+        """What two ops share if they compute the same; None for one that never merges."""
+        if isinstance(op, Alias | Loop | Branch | CustomGradient):
+            return None
+        key = (type(op), *map(id, op.args), *op.__dict__.items())
+        try:
+            hash(key)
+        except TypeError:  # A custom op may have any property.
+            return None
+        return key
 
     def before_placing(self, op: DifferentialFunction) -> None:
         """A last look at an op whose types have been inferred."""
@@ -74,18 +85,6 @@ class Workbench(Recorder):
 
 def _depth(scope: Scope) -> int:
     return scope.depth
-
-
-def _identity(op: DifferentialFunction) -> Any:
-    """What two ops share if they compute the same; None for one that never merges."""
-    if isinstance(op, Alias | Loop | Branch | CustomGradient):
-        return None
-    key = (type(op), *map(id, op.args), *op.__dict__.items())
-    try:
-        hash(key)
-    except TypeError:  # A custom op may have any property.
-        return None
-    return key
 
 
 def _outermost_place(op: DifferentialFunction) -> Scope:

@@ -19,14 +19,8 @@ def evaluate(
     op: DifferentialFunction, arrays: Sequence[Array], sizes: dict[Atom, int]
 ) -> list[Array]:
     """The outputs of `op`. The sizes that it reveals are added to `sizes`."""
-    concrete = op
-    if sizes and op.__dict__:
-        concrete = op.with_properties(
-            map_tree(lambda x: substitute(x, sizes) if type(x) is Size else x, op.__dict__)
-        )
-        concrete.args, concrete.outputs = op.args, op.outputs
     try:
-        results = concrete.compute(*arrays)
+        results = with_sizes(op, sizes).compute(*arrays)
         if not isinstance(results, list | tuple) or len(results) != len(op.outputs):
             raise ShapeError(f"compute must return a list of {len(op.outputs)} arrays")
         results = [np.asarray(result) for result in results]
@@ -38,6 +32,18 @@ def evaluate(
     except Exception as error:
         error.add_note(str(op.blame(SameDiffError("raised while computing this op"))))
         raise
+
+
+def with_sizes(op: DifferentialFunction, sizes: dict[Atom, int]) -> DifferentialFunction:
+    """`op` with numbers for the open sizes among its properties."""
+    if not sizes or not op.__dict__:
+        return op
+    concrete = op.with_properties(
+        map_tree(lambda x: substitute(x, sizes) if type(x) is Size else x, op.__dict__)
+    )
+    concrete.args, concrete.outputs = op.args, op.outputs
+    concrete.source, concrete.backward = op.source, op.backward
+    return concrete
 
 
 def _as_inferred(result: Array, y: SDVariable, sizes: dict[Atom, int]) -> Array:
@@ -53,6 +59,8 @@ def _as_inferred(result: Array, y: SDVariable, sizes: dict[Atom, int]) -> Array:
 
 
 def read_only(array: Array) -> Array:
+    if not array.flags.writeable:
+        return array
     view = array.view()
     view.flags.writeable = False
     return view

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from samediff.errors import FeedError, FeedShapeError, suggest
@@ -12,7 +12,7 @@ from samediff.graph.graph import Graph
 from samediff.graph.sizes import Dim
 from samediff.graph.traversal import ancestors
 from samediff.graph.types import axis_name, format_shape
-from samediff.graph.variable import Reference, SDVariable, VariableType
+from samediff.graph.variable import Feeds, Reference, SDVariable, VariableType
 
 
 def converted_feeds(inputs: Sequence[SDVariable], values: Sequence[Any]) -> tuple[Array, ...]:
@@ -54,6 +54,12 @@ def fed_placeholder(graph: Graph, key: Reference) -> SDVariable:
         hint = "Use set_array to change a stored value, or make it an input of sd.function."
         raise FeedError(f"{variable.label} is fed, but it is not a placeholder", hint)
     return variable
+
+
+def fed_placeholders(graph: Graph, feeds: Feeds | None) -> dict[SDVariable, Any]:
+    if not isinstance(feeds, Mapping | None):
+        raise FeedError(f"feeds must be a dict by placeholder, not {type(feeds).__name__}")
+    return {fed_placeholder(graph, key): value for key, value in (feeds or {}).items()}
 
 
 def require_inputs(inputs: Sequence[SDVariable], wanted: Iterable[SDVariable]) -> None:

@@ -64,10 +64,13 @@ class NumpyExecutor:
             elif isinstance(op, Branch):
                 outputs = self._call(op.bodies[not values[op.args[0]]], [], values, sizes)
             else:
-                outputs = evaluate(op, [values[x] for x in op.args], sizes)
+                outputs = self._compute(op, [values[x] for x in op.args], sizes)
             values.update(zip(op.outputs, map(read_only, outputs)))
             for x in finished:
                 del values[x]
+
+    def _compute(self, op: DifferentialFunction, arrays: list[Array], sizes: Sizes) -> list[Array]:
+        return evaluate(op, arrays, sizes)
 
     def _call(
         self, body: Body, arguments: Sequence[Array], outer: Values, sizes: Sizes

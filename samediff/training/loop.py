@@ -195,7 +195,7 @@ class Trainer:
                 run.loss, examples, values = outcome
                 state.count_step(progress, run.loss, examples)
             except SameDiffError as error:
-                raise self._located(error, progress) from None
+                raise self._located(error, progress, batch) from None
             finally:
                 interrupts.release()
             if self._watched:
@@ -208,9 +208,13 @@ class Trainer:
                     return False
         return True
 
-    def _located(self, error: SameDiffError, progress: EpochProgress) -> SameDiffError:
+    def _located(
+        self, error: SameDiffError, progress: EpochProgress, batch: Batch
+    ) -> SameDiffError:
         place = f"in batch {progress.batches + 1} of epoch {self._state.epoch + 1}"
         error.context.append(f"{place}; the weights are those from before that batch")
         if isinstance(error, NonFiniteError):
+            names, arrays, _ = batch
+            error.feeds = dict(zip(names, arrays))
             error.hint = "Look for NaN in the data, lower the learning rate, or clip the gradients."
         return error

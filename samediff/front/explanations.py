@@ -1,0 +1,122 @@
+"""Looking into a graph: tables, pictures, and the causes of dtypes, NaNs and missing gradients."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING, Self
+
+from numpy.typing import DTypeLike
+
+from samediff.diagnostics import (
+    gradient_paths,
+    networks,
+    non_finite,
+    precision,
+    promotions,
+    summary,
+)
+from samediff.errors import GraphError, NonFiniteError, SameDiffError
+from samediff.front.files import Files
+from samediff.front.lookups import Lookups
+from samediff.graph.dtypes import as_dtype
+from samediff.graph.trees import leaves
+from samediff.graph.variable import Feeds, Reference, SDVariable
+from samediff.runtime.feeds import fed_placeholders
+from samediff.training.objective import Objective
+
+if TYPE_CHECKING:
+    import networkx
+
+
+class Explanations(Lookups, Files):
+    """None of these changes the graph. Reports print as text, and show as HTML in a notebook."""
+
+    def summary(
+        self, depth: int | None = None, *, scope: str | None = None, max_rows: int | None = 200
+    ) -> summary.Summary:
+        """A table of the variables (of one name `scope`): op, dtype, shape, size and line.
+
+        Scopes below `depth` levels fold into one row each; by default as few as `max_rows` needs.
+        """
+        return summary.summary(self.graph, depth, scope, max_rows)
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
+
+    def to_networkx(self) -> networkx.DiGraph[str]:
+        """A node for each variable, by name, and an edge to each result from what its op reads."""
+        return networks.to_networkx(self.graph)
+
+    def explain_dtype(self, variable: Reference) -> promotions.DTypeReport:
+        """Each operand that widened `variable`: its line, the rule, and the cast that avoids it."""
+        return promotions.explain_dtype(self[variable])
+
+    def explain_gradient(self, y: Reference, x: Reference) -> gradient_paths.GradientReport:
+        """Whether the gradient of `y` reaches `x`; if `y` depends on it, which ops stop it."""
+        return gradient_paths.explain_gradient(self._outer(y), self._outer(x))
+
+    def explain_nan(
+        self,
+        variable: Reference,
+        feeds: Feeds | None = None,
+        *,
+        wrt: Reference | None = None,
+        training: bool = False,
+    ) -> non_finite.NanReport:
+        """The ops that made the NaNs and infinities in `variable`, or in its gradient for `wrt`.
+
+        It runs on NumPy, with the random values that the next call would draw.
+        """
+        xs = [] if wrt is None else [self._outer(wrt)]
+        fed = fed_placeholders(self.graph, feeds)
+        ys = [self._outer(variable)]
+        return non_finite.explain_nan(ys, xs, fed, training, only_gradients=bool(xs))
+
+    def with_precision(
+        self, dtype: DTypeLike, *, keep: Reference | Sequence[Reference] = ()
+    ) -> Self:
+        """A copy whose floats are all `dtype`, but for the variables and name scopes in `keep`."""
+        copy = self.dup()
+        names = [x if isinstance(x, str) else self[x].name for x in leaves(keep)]
+        precision.convert_precision(copy.graph, as_dtype(dtype), names)
+        return copy
+
+    def explain_precision(
+        self,
+        dtype: DTypeLike,
+        feeds: Feeds | None = None,
+        *wanted: Reference,
+        keep: Reference | Sequence[Reference] = (),
+    ) -> precision.PrecisionReport:
+        """How far `with_precision` moves `wanted` (by default `outputs()`), and at which ops."""
+        named = {x.name: value for x, value in fed_placeholders(self.graph, feeds).items()}
+        outputs = [self._outer(y).name for y in wanted] or self.outputs()
+        copies = self.dup().graph, self.with_precision(dtype, keep=keep).graph
+        return precision.compare_precision(*copies, as_dtype(dtype), outputs, named)
+
+    def _outer(self, reference: Reference) -> SDVariable:
+        variable = self[reference]
+        if variable.scope is not self.graph:
+            raise GraphError(
+                f"{variable.label} is inside a body, so it has no single value",
+                "Ask about a result of the loop or branch.",
+            )
+        return variable
+
+    @contextmanager
+    def _explaining_bad_steps(self) -> Iterator[None]:
+        """Add the cause to the error of a training step that is not finite."""
+        try:
+            yield
+        except NonFiniteError as error:
+            config = self.training_state.config
+            with suppress(SameDiffError, MemoryError):  # The first error matters more.
+                if error.feeds is not None and config is not None:
+                    goal = Objective(self.graph, config)
+                    fed = fed_placeholders(self.graph, error.feeds)
+                    report = non_finite.explain_nan(goal.losses, goal.weights, fed, training=True)
+                    if not report.is_finite:
+                        error.report = report
+                        error.context += str(report).splitlines()
+            raise
