@@ -8,9 +8,14 @@ from enum import Enum
 from typing import Any
 
 from samediff.errors import ArgumentError
+from samediff.graph.composite import CompositeOp
+from samediff.graph.editing import editing
+from samediff.graph.graph import Graph
+from samediff.graph.trees import leaves
+from samediff.ops.primitives.elementwise import Elementwise
 from samediff.graph.function import DifferentialFunction, Gradients, OpType
 from samediff.graph.inference import infer_from_body
-from samediff.graph.replay import Body, Replayer
+from samediff.graph.replay import Body, Replayer, on_behalf_of
 from samediff.graph.scope import Scope, current_scope
 from samediff.graph.seams import differentiation
 from samediff.graph.shapes import normalize_axes
@@ -142,7 +147,8 @@ class MetaOp(DifferentialFunction):
             replayer.run([op])
             for y in op.outputs if current_scope().root.expands else ():
                 if y not in set(self.body.results):
-                    replayer.variables[y] = Fused()(replayer.variable(y))
+                    with on_behalf_of(op):
+                        replayer.variables[y] = Fused()(replayer.variable(y))
         return [replayer.variable(y) for y in self.body.results]
 
     def infer(self) -> Sequence[TensorType]:
@@ -158,6 +164,36 @@ class MetaOp(DifferentialFunction):
     def __repr__(self) -> str:
         held = ", ".join(op.own_name or op.op_name for op in self.ops)
         return f"<MetaOp {self.kind.name.lower()}{' backward' * self.is_backward}: {held}>"
+
+
+def fuse(graph: Graph, first: DifferentialFunction, second: DifferentialFunction) -> MetaOp:
+    for op in (first, second):
+        if len(op.outputs) != 1 or not (op.op_type is OpType.REDUCE or _is_elementwise(op)):
+            raise op.blame(ArgumentError("only elementwise ops and reductions can be fused"))
+    if first.op_type is second.op_type is OpType.REDUCE:
+        raise second.blame(ArgumentError("two reductions cannot be fused"))
+    if first.output not in set(second.args):
+        raise second.blame(ArgumentError(f"it does not read the result of {first.own_name!r}"))
+    if first.output.watched:
+        reason = f"a gradient is taken with respect to {first.output.label}, so it must be kept"
+        raise first.blame(ArgumentError(reason))
+    result = second.output
+    with editing(graph) as edit:
+        meta_op, inputs = MetaOp.holding([first, second], [result])
+        edit.replace_op(second, meta_op.apply(*inputs))
+        edit.drop_if_unread([first])
+    second.own_name = result.name
+    assert isinstance(result.creator, MetaOp)
+    return result.creator
+
+
+def _is_elementwise(op: DifferentialFunction) -> bool:
+    """A composite is, if all of its body is."""
+    if not isinstance(op, CompositeOp):
+        return isinstance(op, Elementwise)
+    with Scope(op.scope, scratch=True).entered():
+        body = Body.trace(lambda: leaves(op.call_body(op.args)), [])
+    return all(map(_is_elementwise, body.ops))
 
 
 def _is_number(x: SDVariable) -> bool:

@@ -7,12 +7,15 @@ from samediff.graph.function import DifferentialFunction, OpType
 from samediff.graph.patterns import Pattern
 from samediff.graph.variable import SDVariable, VariableType
 from samediff.ops.dynamic import DynamicCustomOp
+from samediff.ops.meta_op import MetaOp, MetaOpKind
 from samediff.ops.tensor_array import TensorArray
 from samediff.same_diff import SameDiff
 
 __all__ = [
     "DifferentialFunction",
     "DynamicCustomOp",
+    "MetaOp",
+    "MetaOpKind",
     "OpType",
     "Pattern",
     "SDVariable",

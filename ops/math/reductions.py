@@ -26,12 +26,14 @@ __all__ = [
 def _below_peak(x: SDVariable, axis: Axes) -> tuple[SDVariable, SDVariable, SDVariable]:
     """The maximum, exp(x - maximum), and the sum of those less 1. Equal infinities tie."""
     peak = stop_gradient(x).max(axis, keepdims=True, initial=-math.inf)
-    attains = x == peak
-    weights = exp(where(attains & (abs(peak) == math.inf), 0, x - peak))
-    # The 1s are counted apart, so that what is far below the peak is not rounded away.
-    ones = attains.astype(x.dtype)
-    excess = (weights - ones).sum(axis, keepdims=True) + (ones.sum(axis, keepdims=True) - 1)
-    return peak, weights, excess
+    below = where((x == peak) & (abs(peak) == math.inf), 0, x - peak)
+    return peak, exp(below), weight_beside_peak(below, axis)
+
+
+def weight_beside_peak(below: SDVariable, axis: Axes) -> SDVariable:
+    """sum(exp(below)) - 1, for values whose maximum is 0, without rounding small terms away."""
+    ones = (below == 0).astype(below.dtype)
+    return (exp(below) - ones).sum(axis, keepdims=True) + (ones.sum(axis, keepdims=True) - 1)
 
 
 @reduction

@@ -10,6 +10,7 @@ from samediff.graph.variable import Axes, SDVariable
 from samediff.ops.base.shaping import concat
 from samediff.ops.dispatch import implements
 from samediff.ops.math.elementwise import clip_by_value
+from samediff.ops.math.reductions import weight_beside_peak
 from samediff.ops.primitives.arithmetic import (
     chain,
     chain_product,
@@ -224,7 +225,7 @@ def log_softmax(x: Floating, axis: Axes = -1) -> SDVariable:
     [-1000.0, 0.0]
     """
     z = _below_peak(x, axis)
-    return z - log(exp(z).sum(axis, keepdims=True))
+    return z - log1p(weight_beside_peak(z, axis))
 
 
 @log_softmax.gradient

@@ -12,6 +12,7 @@ from samediff.graph import editing, patterns
 from samediff.graph.patterns import Pattern, SubGraph
 from samediff.graph.trees import leaves
 from samediff.graph.variable import Reference, SDVariable, VariableType
+from samediff.ops.meta_op import MetaOp, fuse
 
 
 class Edits(Lookups):
@@ -43,6 +44,15 @@ class Edits(Lookups):
     def replace_arg_for(self, i: int, variable: Reference, op: OpReference) -> None:
         """Make `op` read its argument `i` from `variable`."""
         editing.replace_arg(self.get_op(op), i, self[variable])
+
+    def fuse(self, first: OpReference | SDVariable, second: OpReference | SDVariable) -> MetaOp:
+        """Replace `second` by a MetaOp that also does `first`, with no array in between.
+
+        Each is elementwise or a reduction, given as an op, its result or its name. `first` stays
+        in the graph only if something else reads it.
+        """
+        a, b = (x.name if isinstance(x, SDVariable) else x for x in (first, second))
+        return fuse(self.graph, self.get_op(a), self.get_op(b))
 
     def get_subgraphs_matching(self, pattern: Pattern) -> list[SubGraph]:
         """The matches, in the order of their roots. They may overlap."""

@@ -57,7 +57,7 @@ class Graph(Recorder):
 
     def record(self, op: DifferentialFunction, name: str | None) -> tuple[SDVariable, ...]:
         if op.scope.scratch:
-            op.source = provenance.get()[0]
+            op.source, op.backward = provenance.get()
         else:
             op.site = callers_site()
         try:

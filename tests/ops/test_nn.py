@@ -159,3 +159,8 @@ def test_mistakes_are_raised_where_they_are_made(sd):
         sd.nn.dropout(x, 1.5)
     with pytest.raises(ArgumentError, match="score_mode"):
         sd.nn.dot_product_attention_v2(x, x, score_mode="sum")
+
+
+def test_log_softmax_keeps_a_probability_next_to_one(sd):
+    first = sd.nn.log_softmax(sd.constant([0.0, -50.0])).eval()[0]
+    assert first == pytest.approx(-np.exp(-50), rel=1e-14, abs=0)
