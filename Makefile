@@ -28,4 +28,5 @@ $(BIN)/python:
 # One stamp for each extra, so that the demo does not wait for the development tools.
 .venv/%.installed: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	$(BIN)/python -m compileall -q samediff ops autodiff
 	touch $@

@@ -5,6 +5,7 @@ overheads.py [name ...]
 
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 from timing import best, once, peak_growth
@@ -14,9 +15,14 @@ from samediff import SameDiff
 
 def importing():
     def seconds(module):
-        return min(once(lambda: subprocess.run([sys.executable, "-c", f"import {module}"])) for _ in range(7))
+        return min(
+            once(lambda: subprocess.run([sys.executable, "-c", f"import {module}"]))
+            for _ in range(7)
+        )
 
-    print(f"import samediff takes {seconds('samediff') - seconds('numpy'):.3f} s more than import numpy")
+    print(
+        f"import samediff takes {seconds('samediff') - seconds('numpy'):.3f} s more than import numpy"
+    )
 
 
 def recording():
@@ -66,7 +72,9 @@ def scalar_loop():
     x, n = sd.placeholder("x", "float64", ()), sd.placeholder("n", "int64", ())
     y = sd.while_loop([0, x], lambda i, _: i < n, lambda i, y: [i + 1, 0.5 * y * (1 - y) + x])[1]
     f = sd.function([x, n], [y, *sd.gradients(y, [x])])
-    print(f"a scalar while loop with its gradient: {1e3 * best(lambda: f(0.3, 10**6)):.1f} ns a step")
+    print(
+        f"a scalar while loop with its gradient: {1e3 * best(lambda: f(0.3, 10**6)):.1f} ns a step"
+    )
 
 
 def tensor_arrays():
@@ -77,11 +85,12 @@ def tensor_arrays():
     slots = sd.while_loop((0, sd.tensor_array("float64")), lambda i, _: i < n, write)[1]
     y = sd.while_loop((0, 0.0), lambda i, _: i < n, lambda i, s: (i + 1, s + slots.read(i)))[1]
     f = sd.function([x], [y, *sd.gradients(y, [x])])
+    f(np.ones(1))
     for count in (10**4, 10**5, 10**6):
-        values = np.ones(count)
-        each = 1e9 * best(lambda values=values: f(values)) / count
-        print(f"{count:,} TensorArray writes and reads with their gradient: {each:.0f} ns each,", end=" ")
-        print(f"peak {peak_growth(lambda values=values: f(values)) / count:.0f} bytes each")
+        call = partial(f, np.ones(count))
+        memory, seconds = peak_growth(call) / count, best(call) / count
+        print(f"{count:,} TensorArray slots written, read and differentiated:", end=" ")
+        print(f"{1e9 * seconds:.0f} ns and {memory:.0f} bytes each")
 
 
 def codecs():
@@ -89,7 +98,10 @@ def codecs():
     values = np.random.default_rng(0).standard_normal(4_000_000).astype("float32")
     for kind, threshold in (("bitmap", 1.0), ("threshold", 2.5)):
         sd = SameDiff()
-        x, words = sd.placeholder("x", "float32", (None,)), sd.placeholder("words", "int32", (None,))
+        x, words = (
+            sd.placeholder("x", "float32", (None,)),
+            sd.placeholder("words", "int32", (None,)),
+        )
         encode = sd.function([x], getattr(sd.compression, f"encode_{kind}")(x, threshold))
         decode = sd.function([words, x], getattr(sd.compression, f"decode_{kind}")(words, x))
         message, _ = encode(values)
@@ -123,7 +135,9 @@ def growth():
             inferred = once(lambda: sd.calculate_output_data_types({x: "float32"}))  # noqa: B023
             f = sd.function([x], ["y", *sd.gradients("y", [x])])
             first = once(lambda: f(np.ones(100)))  # noqa: B023
-            print(f"{build.__name__} {n:,}: record {recorded:.2f} s, infer {inferred:.2f} s, first gradient {first:.1f} s")
+            print(
+                f"{build.__name__} {n:,}: record {recorded:.2f} s, infer {inferred:.2f} s, first gradient {first:.1f} s"
+            )
 
 
 if __name__ == "__main__":

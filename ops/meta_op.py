@@ -10,18 +10,18 @@ from typing import Any
 from samediff.errors import ArgumentError
 from samediff.graph.composite import CompositeOp
 from samediff.graph.editing import editing
-from samediff.graph.graph import Graph
-from samediff.graph.trees import leaves
-from samediff.ops.primitives.elementwise import Elementwise
 from samediff.graph.function import DifferentialFunction, Gradients, OpType
+from samediff.graph.graph import Graph
 from samediff.graph.inference import infer_from_body
 from samediff.graph.replay import Body, Replayer, on_behalf_of
 from samediff.graph.scope import Scope, current_scope
 from samediff.graph.seams import differentiation
 from samediff.graph.shapes import normalize_axes
+from samediff.graph.trees import leaves
 from samediff.graph.types import TensorType
 from samediff.graph.variable import SDVariable
 from samediff.ops.primitives.base import Selecting
+from samediff.ops.primitives.elementwise import Elementwise
 
 
 class MetaOpKind(Enum):

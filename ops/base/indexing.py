@@ -22,12 +22,11 @@ from samediff.graph.sizes import (
     positive,
 )
 from samediff.graph.variable import SDVariable, as_variable, constant
-from samediff.ops.base.reductions import cumsum
 from samediff.ops.base.shaping import as_type, moveaxis, ravel
 from samediff.ops.dispatch import implements
 from samediff.ops.primitives.arithmetic import maximum, minimum, where
-from samediff.ops.primitives.indexing import Gather, Scatter, checked, iota
-from samediff.ops.primitives.movement import broadcast, filled, narrowed, reshaped
+from samediff.ops.primitives.indexing import Gather, Nonzero, Scatter, checked, iota
+from samediff.ops.primitives.movement import broadcast, narrowed, reshaped
 from samediff.ops.sizes import as_size, revealed_size, size_value
 
 __all__ = ["gather", "nonzero", "take_along_axis"]
@@ -114,11 +113,7 @@ def nonzero(x: SDVariable) -> tuple[SDVariable, ...]:
     if not x.ndim:
         raise ArgumentError("a scalar has no indices")
     mask = ravel(as_type(x, BOOL))
-    count = revealed_size(mask.sum())
-    # Elements that are not selected all go to one spare place at the end.
-    places = where(mask, cumsum(mask, exclusive=True), size_value(count))
-    found = Scatter(mode="set")(filled(0, (count + 1,), INT64), iota(mask.size), places)
-    flat, indices = narrowed(found, 0, 0, count), []
+    flat, indices = Nonzero(count=revealed_size(mask.sum()))(mask), []
     for size in x.sizes[:0:-1]:
         indices.append(flat % size_value(size))
         flat = flat // size_value(size)

@@ -19,7 +19,7 @@ from samediff.ops.primitives.arithmetic import (
     stop_gradient,
     where,
 )
-from samediff.ops.primitives.elementary import erfc, exp, expm1, log, log1p, tanh
+from samediff.ops.primitives.elementary import erfc, exp, expm1, log1p, tanh
 from samediff.ops.primitives.movement import broadcast, reshaped
 
 __all__ = [

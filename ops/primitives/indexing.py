@@ -61,6 +61,19 @@ class Extent(Primitive):
         return [np.empty((int(arrays[0]), 0), INT64)]
 
 
+class Nonzero(Primitive):
+    """The places of the true elements of a bool vector, of which there are `count`."""
+
+    op_name = "_nonzero"
+    count: Dim
+
+    def infer(self) -> Sequence[TensorType]:
+        return [TensorType(INT64, (self.count,))]
+
+    def compute(self, *arrays: Any) -> Sequence[Array]:
+        return [np.flatnonzero(arrays[0])]
+
+
 class Check(DifferentialFunction):
     """Its first argument if the second is true. Otherwise an error that shows the others."""
 

@@ -23,9 +23,9 @@ from samediff.compiler.steps import (
     Call,
     Choose,
     Define,
-    ListCall,
     Program,
     Repeat,
+    RuntimeCall,
     Stage,
     Step,
 )
@@ -36,7 +36,7 @@ from samediff.graph.shapes import replace_axis
 from samediff.graph.sizes import Dim, Shape, Symbol, product
 from samediff.graph.variable import SDVariable
 from samediff.ops.primitives.control import Branch, Loop
-from samediff.ops.primitives.indexing import Check, Extent, Scatter
+from samediff.ops.primitives.indexing import Check, Extent, Nonzero, Scatter
 from samediff.ops.primitives.lists import ListOp
 from samediff.ops.primitives.movement import Concat, OverlapAdd, Reshape
 from samediff.ops.primitives.reduction import Contract, Recurrence, Reduce, RunningSum, identity_of
@@ -108,7 +108,9 @@ class Lowering:
                 arguments = list(map(self._whole, op.args))
                 results = [self._home(y, pinned=True) for y in op.outputs]
                 self._steps.append(
-                    (ListCall if isinstance(op, ListOp) else Call)(op, arguments, results)
+                    (RuntimeCall if isinstance(op, ListOp | Nonzero) else Call)(
+                        op, arguments, results
+                    )
                 )
 
     def _home(self, y: SDVariable, pinned: bool = False) -> Buffer:

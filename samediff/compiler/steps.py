@@ -293,8 +293,8 @@ class Assert(Call):
     """A Check, for which Python is called only to raise. Others await its result, a token."""
 
 
-class ListCall(Call):
-    """An op on a TensorArray's list, which the run-time library carries out."""
+class RuntimeCall(Call):
+    """An op that the run-time library carries out: Nonzero, or one on a TensorArray's list."""
 
 
 @dataclass

@@ -21,7 +21,7 @@ from numpy.lib import format as npy
 from samediff.errors import FileFormatError, NewerFileError, UnsupportedError
 from samediff.formats.atomic import PathLike, replacing
 from samediff.formats.checksums import joined_crc32
-from samediff.graph.dtypes import BFLOAT16, Array, as_dtype
+from samediff.graph.dtypes import Array, as_dtype
 from samediff.runtime.library import thread_count
 
 Document = dict[str, Any]
@@ -197,7 +197,7 @@ def _allocate(header: BytesIO, size: int, name: str) -> Array:
         raise ValueError(f"{name} is not in version 1.0 of the .npy format")
     shape, fortran_order, dtype = npy.read_array_header_1_0(header)
     # The .npy format knows bfloat16 only as two raw bytes.
-    dtype = BFLOAT16 if dtype == np.dtype("V2") else dtype
+    dtype = as_dtype("bfloat16") if dtype == np.dtype("V2") else dtype
     if fortran_order or not dtype.isnative or math.prod(shape) * as_dtype(dtype).itemsize != size:
         raise ValueError(f"{name} does not hold the little-endian, C-ordered array that it claims")
     return np.empty(shape, as_dtype(dtype))

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from samediff.errors import UnsupportedError
-from samediff.graph.dtypes import DATA_TYPES, Array, as_dtype
+from samediff.graph.dtypes import DTYPE_NAMES, Array, as_dtype, is_supported
 from samediff.graph.sizes import (
     Atom,
     Dim,
@@ -26,10 +26,7 @@ from samediff.graph.sizes import (
 )
 from samediff.graph.variable import SDVariable
 
-_SCALAR_TYPES: dict[str, type] = {
-    **{f"numpy.{dtype.name}": dtype.type for dtype in DATA_TYPES},
-    **{kind.__name__: kind for kind in (bool, int, float, complex)},
-}
+_PYTHON_TYPES = {kind.__name__: kind for kind in (bool, int, float, complex)}
 _MOST_FACTORS = 64
 
 
@@ -94,17 +91,22 @@ class Encoder:
             return {"dict": self(tuple(value.items()))}
         if value is Ellipsis:
             return {"ellipsis": None}
-        if isinstance(value, np.dtype) and value in DATA_TYPES:
+        if isinstance(value, np.dtype) and is_supported(value):
             return {"dtype": value.name}
-        if kind is np.ndarray and value.dtype in DATA_TYPES:
+        if kind is np.ndarray and is_supported(value.dtype):
             return {"array": self._attachments.add_array(value)}
-        if isinstance(value, np.generic) and value.dtype in DATA_TYPES:
+        if isinstance(value, np.generic) and is_supported(value.dtype):
             return {"scalar": [value.dtype.name, self(value.item())]}
         if kind is np.str_:
             return str(value)
-        for name, scalar_type in _SCALAR_TYPES.items():
-            if value is scalar_type:
-                return {"type": name}
+        if any(value is python_type for python_type in _PYTHON_TYPES.values()):
+            return {"type": value.__name__}
+        if (
+            isinstance(value, type)
+            and value.__name__ in DTYPE_NAMES
+            and issubclass(value, np.generic)
+        ):
+            return {"type": f"numpy.{value.__name__}"}
         return self._attachments.add_object(value, f"the {kind.__name__} {_shown(value)}")
 
     def size(self, size: Dim) -> Any:
@@ -143,7 +145,7 @@ class Decoder:
             "dtype": lambda name: as_dtype(expect(name, str)),
             "array": attachments.take_array,
             "scalar": lambda pair: as_dtype(expect(pair[0], str)).type(self(pair[1])),
-            "type": _SCALAR_TYPES.__getitem__,
+            "type": _scalar_type,
             "object": attachments.get_object,
             "sum": lambda terms: sum(map(self._product, terms)),
             "positive": lambda size: positive(self.size(size)),
@@ -182,3 +184,7 @@ def expect(value: Any, *kinds: type) -> Any:
     if type(value) not in kinds:
         raise ValueError(f"expected {kinds[0].__name__}, but found {value!r:.80}")
     return value
+
+
+def _scalar_type(name: str) -> type:
+    return as_dtype(name.removeprefix("numpy.")).type if "." in name else _PYTHON_TYPES[name]

@@ -5,7 +5,6 @@ from __future__ import annotations
 from functools import cache
 from typing import Any, TypeAlias
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
@@ -21,31 +20,49 @@ INT32: DataType = np.dtype("int32")
 INT64: DataType = np.dtype("int64")
 UINT64: DataType = np.dtype("uint64")
 FLOAT16: DataType = np.dtype("float16")
-BFLOAT16: DataType = np.dtype(ml_dtypes.bfloat16)
 FLOAT32: DataType = np.dtype("float32")
 FLOAT64: DataType = np.dtype("float64")
 COMPLEX64: DataType = np.dtype("complex64")
 COMPLEX128: DataType = np.dtype("complex128")
 
 INTEGERS = tuple(np.dtype(f"{sign}int{bits}") for sign in ("", "u") for bits in (8, 16, 32, 64))
-HALVES = (FLOAT16, BFLOAT16)
-DATA_TYPES = (BOOL, *INTEGERS, *HALVES, FLOAT32, FLOAT64, COMPLEX64, COMPLEX128)
-_CANONICAL = {dtype: dtype for dtype in DATA_TYPES}
+_BUILT_IN = (BOOL, *INTEGERS, FLOAT16, FLOAT32, FLOAT64, COMPLEX64, COMPLEX128)
+_CANONICAL = {dtype: dtype for dtype in _BUILT_IN}
+DTYPE_NAMES = (*(dtype.name for dtype in _BUILT_IN), "bfloat16")
+
+
+@cache
+def _ml_dtypes() -> Any:
+    """The home of bfloat16. It takes longer to import than all of samediff, so it waits."""
+    import ml_dtypes
+
+    return ml_dtypes
 
 
 def as_dtype(dtype: DTypeLike) -> DataType:
     """The supported dtype that `dtype` names, in this machine's byte order."""
     try:
-        resolved = np.dtype(dtype)
+        wants_bfloat16 = isinstance(dtype, str) and dtype == "bfloat16"
+        resolved = np.dtype(_ml_dtypes().bfloat16 if wants_bfloat16 else dtype)
+        if is_bfloat16(resolved):
+            return np.dtype(resolved.type)
         return _CANONICAL[resolved if resolved.isnative else resolved.newbyteorder()]
     except (KeyError, TypeError):
-        known = ", ".join(map(str, DATA_TYPES))
-        raise DTypeError(f"{dtype!r} is not a supported dtype", f"Use one of: {known}") from None
+        hint = f"Use one of: {', '.join(DTYPE_NAMES)}"
+        raise DTypeError(f"{dtype!r} is not a supported dtype", hint) from None
+
+
+def is_supported(dtype: DataType) -> bool:
+    return dtype in _CANONICAL or is_bfloat16(dtype)
+
+
+def is_bfloat16(dtype: WeakOrDataType) -> bool:
+    return not isinstance(dtype, type) and dtype.type.__name__ == "bfloat16"
 
 
 def kind(dtype: DataType) -> str:
     """NumPy's kind letter (b, i, u, f or c), with bfloat16 counted as a float."""
-    return "f" if dtype.type is ml_dtypes.bfloat16 else dtype.kind
+    return "f" if is_bfloat16(dtype) else dtype.kind
 
 
 def is_integer(dtype: DataType) -> bool:
@@ -96,14 +113,14 @@ def finite_range(dtype: DataType) -> tuple[Any, Any]:
 
 def finfo(dtype: DataType) -> Any:
     """`np.finfo`, for bfloat16 too."""
-    return ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call]
+    return (_ml_dtypes().finfo if is_bfloat16(dtype) else np.finfo)(dtype)
 
 
 @cache
 def promote(*dtypes: WeakOrDataType) -> DataType:
     """The dtype that holds all of `dtypes`.
 
-    >>> promote(FLOAT32, float), promote(FLOAT32, INT64), promote(BFLOAT16, FLOAT16)
+    >>> promote(FLOAT32, float), promote(FLOAT32, INT64), promote(as_dtype("bfloat16"), FLOAT16)
     (dtype('float32'), dtype('float64'), dtype('float32'))
     """
     operands, half = _without_bfloat16(dtypes)
@@ -138,7 +155,7 @@ def resolve_ufunc(
 
 def _without_bfloat16(dtypes: tuple[WeakOrDataType, ...]) -> tuple[list[Any], DataType]:
     """NumPy has no rules for bfloat16, so it borrows float16's; the two meet in float32."""
-    if BFLOAT16 not in dtypes:
+    if not any(map(is_bfloat16, dtypes)):
         return list(dtypes), FLOAT16
     stand_in = FLOAT32 if FLOAT16 in dtypes else FLOAT16
-    return [stand_in if dtype == BFLOAT16 else dtype for dtype in dtypes], BFLOAT16
+    return [stand_in if is_bfloat16(dtype) else dtype for dtype in dtypes], as_dtype("bfloat16")

@@ -22,7 +22,7 @@ from samediff.runtime.disk_cache import cached
 
 _EXPORTS = """
     accept compute free_workspace list_clear list_get list_put list_rows list_size new_array
-    new_workspace parallel poll reserve work
+    new_workspace nonzero parallel poll reserve work
 """
 _ADDRESS = ctypes.c_void_p
 # As MPICH, Intel MPI and Open MPI tell it.

@@ -20,7 +20,7 @@ from samediff.errors import (
     UnknownOpError,
     UnsupportedError,
 )
-from samediff.graph.dtypes import DATA_TYPES
+from samediff.graph.dtypes import DTYPE_NAMES, as_dtype
 from tests.formats import version_1
 from tests.formats.support import document_of, members_of, reloaded, rewritten, write_members
 
@@ -67,7 +67,7 @@ def test_saving_what_was_loaded_gives_the_same_bytes(tmp_path):
 
 def test_arrays_of_every_dtype_and_shape(tmp_path):
     sd = SameDiff()
-    for dtype in DATA_TYPES:
+    for dtype in map(as_dtype, DTYPE_NAMES):
         for shape in ((), (0, 2), (2, 3)):
             sd.constant(np.arange(np.prod(shape)).reshape(shape), dtype=dtype)
     for got, want in zip(reloaded(sd, tmp_path).variables(), sd.variables(), strict=True):

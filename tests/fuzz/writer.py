@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import count
 
 from samediff import SameDiffError
-from samediff.graph.dtypes import DATA_TYPES, as_dtype, is_inexact, kind
+from samediff.graph.dtypes import DTYPE_NAMES, as_dtype, is_inexact, kind
 from tests.fuzz.scripts import Script
 
 # Around the widths of vectors and register tiles; then those of blocks, tasks and panels.
@@ -59,7 +59,7 @@ class Writer:
             return
         self.dtypes = [self.pick(["float32", "float32", "float64"])] * 2
         if scale != "large" and self.chance(0.5):
-            self.dtypes = [self.pick(DATA_TYPES).name for _ in range(self.pick([1, 2, 3]))]
+            self.dtypes = [self.pick(DTYPE_NAMES) for _ in range(self.pick([1, 2, 3]))]
         self._data = self.pick(["plain", "plain", "plain tied", "extreme", "tied extreme"]).split()
 
     def chance(self, probability):

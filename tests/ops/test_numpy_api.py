@@ -8,7 +8,7 @@ import scipy.special as sp
 
 from samediff import SameDiff
 from samediff.errors import ArgumentError, GradientError, ShapeError, UnsupportedError
-from samediff.graph.dtypes import BFLOAT16, DATA_TYPES
+from samediff.graph.dtypes import DTYPE_NAMES
 from samediff.graph.trees import leaves
 from samediff.ops.numpy_api.quantiles import METHODS
 from tests.ops.table import integers, normal
@@ -16,7 +16,7 @@ from tests.ops.table import integers, normal
 UFUNCS = sorted(
     {u for u in vars(np).values() if isinstance(u, np.ufunc)} - {np.isnat}, key=lambda u: u.__name__
 )
-DTYPES = [dtype for dtype in DATA_TYPES if dtype != BFLOAT16]
+DTYPES = [np.dtype(name) for name in DTYPE_NAMES if name != "bfloat16"]
 X, V = normal(3, 4), normal(4)
 
 

@@ -20,7 +20,7 @@ from samediff.compiler.llvm.library.records import get, get_pointer, put
 from samediff.compiler.llvm.program import ProgramEmitter, Status
 from samediff.compiler.llvm.values import POINTER, Value
 from samediff.compiler.schedule.memory import plan_memory
-from samediff.compiler.steps import ListCall, Program, nested_steps
+from samediff.compiler.steps import Program, RuntimeCall, nested_steps
 from samediff.compiler.target import Target
 from samediff.graph.dtypes import INT64
 from samediff.graph.sizes import Dim, sources
@@ -56,7 +56,7 @@ def emit_module(plan: Plan, program: Program, target: Target) -> Module:
             emitter.allocate_output(buffer)
     with builder.when(thread.get() != 0):
         builder.call("PyEval_RestoreThread", None, thread.get())
-    has_lists = any(isinstance(step, ListCall) for step in nested_steps(program.steps))
+    has_lists = any(isinstance(step, RuntimeCall) for step in nested_steps(program.steps))
     _return_workspace(context, emitter.workspace, has_lists)
     _finish(emitter.status.get(), emitter.results, context, feeds)
     module.define(builder, ENTRY)

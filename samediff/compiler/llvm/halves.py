@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from samediff.compiler.llvm.values import Value
-from samediff.graph.dtypes import BFLOAT16, FLOAT32, FLOAT64, DataType
+from samediff.graph.dtypes import FLOAT16, FLOAT32, FLOAT64, DataType
 
 _UINT16: DataType = np.dtype("uint16")
 _UINT32: DataType = np.dtype("uint32")
@@ -17,7 +17,7 @@ _REBIAS = (127 - 15) << 23
 
 def widen(x: Value) -> Value:
     bits = x.view(_UINT16).astype(_UINT32)
-    if x.dtype == BFLOAT16:
+    if x.dtype != FLOAT16:
         return (bits << 16).view(FLOAT32)
     magnitude = bits & 0x7FFF
     normal = (magnitude << 13) + (magnitude >= 0x7C00).select(bits.like(2 * _REBIAS), _REBIAS)
@@ -27,10 +27,10 @@ def widen(x: Value) -> Value:
 
 def narrow(x: Value, dtype: DataType) -> Value:
     """Round to nearest, ties to even."""
-    single = _rounded_to_odd(x) if x.dtype == FLOAT64 and dtype != BFLOAT16 else x.astype(FLOAT32)
+    single = _rounded_to_odd(x) if x.dtype == FLOAT64 and dtype == FLOAT16 else x.astype(FLOAT32)
     bits = single.view(_UINT32)
     magnitude, sign = bits & 0x7FFFFFFF, (bits >> 16) & 0x8000
-    if dtype == BFLOAT16:
+    if dtype != FLOAT16:
         rounded = (magnitude > _INFINITY).select(0x7FC0, _shifted_to_nearest(magnitude, 16))
     else:
         normal = _shifted_to_nearest(magnitude - _REBIAS, 13)

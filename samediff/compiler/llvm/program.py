@@ -23,10 +23,10 @@ from samediff.compiler.steps import (
     Call,
     Choose,
     Define,
-    ListCall,
     Program,
     Region,
     Repeat,
+    RuntimeCall,
     Stage,
     Step,
     Swap,
@@ -34,6 +34,7 @@ from samediff.compiler.steps import (
 from samediff.graph.dtypes import BOOL, FLOAT64, INT64
 from samediff.graph.function import DifferentialFunction
 from samediff.graph.sizes import Atom, Dim, ceil_divide, product, terms_of
+from samediff.ops.primitives.indexing import Nonzero
 from samediff.ops.primitives.lists import ListGet, ListPut
 
 
@@ -207,9 +208,8 @@ class ProgramEmitter:
                 builder.leave_if(self.size(counter.size - repeat.limit) >= 0, done)
             if repeat.going is not None:
                 builder.leave_if(~builder.load(self.address(repeat.going), BOOL), done)
-            for stack in repeat.stacks if repeat.taken else ():
-                row = product(stack.shape[1:]) * stack.dtype.itemsize
-                self._reserve(stack, (counter.size + 1) * row, counter.size * row)
+            if repeat.taken and repeat.stacks:
+                self._grow(repeat)
             self.emit([*repeat.body, *repeat.write_back])
             self._poll(repeat)
             self.define(counter, self.size(counter.size + 1))
@@ -218,6 +218,14 @@ class ProgramEmitter:
 
     def _count_work(self, steps: Sequence[Step]) -> None:
         self._work.set(self._work.get() + self.size(sum((step.work for step in steps), 16)))
+
+    def _grow(self, repeat: Repeat) -> None:
+        """Double the stacks whenever the number of steps reaches a power of two."""
+        steps = repeat.counter.size
+        with self._builder.when((self.size(steps) & self.size(steps - 1)) == 0, rare=True):
+            for stack in repeat.stacks:
+                row = product(stack.shape[1:]) * stack.dtype.itemsize
+                self._reserve(stack, (2 * steps + 1) * row, steps * row)
 
     def _poll(self, repeat: Repeat) -> None:
         builder = self._builder
@@ -284,10 +292,12 @@ class ProgramEmitter:
             self._call_back(check, [None, *check.arguments], [])
 
     @_step.register
-    def _(self, call: ListCall) -> None:
+    def _(self, call: RuntimeCall) -> None:
         builder, op = self._builder, call.op
         arguments = [self.address(buffer) for buffer in (*call.arguments, *call.results)]
-        if isinstance(op, ListGet):
+        if isinstance(op, Nonzero):
+            arguments += [self.size(op.args[0].size), self.size(op.count)]
+        elif isinstance(op, ListGet):
             arguments.append(self.size(call.results[0].nbytes))
         elif isinstance(op, ListPut) and len(op.args) == 2:
             arguments[2:] = [

@@ -111,25 +111,31 @@ def _define_memory(module: Module) -> None:
         workspace, size = b.parameters
         size = (size + 7) & -8
         with b.when(get(workspace, Workspace.FREE) + size >= get(workspace, Workspace.END)):
-            length = size + _CHUNK_BYTES
+            # Each chunk is as large as all before it, so that the last one can serve the next call.
+            length = size + _CHUNK_BYTES + get(workspace, Workspace.CHUNK_BYTES)
             chunk = b.call("malloc", POINTER, length)
             give_if(chunk == 0, 0)
             put(chunk, 0, get(workspace, Workspace.CHUNK))
             put(workspace, Workspace.CHUNK, chunk)
+            put(workspace, Workspace.CHUNK_BYTES, get(workspace, Workspace.CHUNK_BYTES) + length)
             put(workspace, Workspace.FREE, chunk.offset(1))
             put(workspace, Workspace.END, chunk.offset(length, 1))
         address = get_pointer(workspace, Workspace.FREE)
         put(workspace, Workspace.FREE, address.offset(size, 1))
         b.give(address)
 
+    # Forget all lists. The newest chunk stays with the workspace.
     with exported(module, "samediff_list_clear", POINTER, result=None) as b:
         (workspace,) = b.parameters
+        newest = get_pointer(workspace, Workspace.CHUNK)
+        give_if(newest == 0)
         with b.forever() as done:
-            chunk = get_pointer(workspace, Workspace.CHUNK)
+            chunk = get_pointer(newest, 0)
             b.leave_if(chunk == 0, done)
-            put(workspace, Workspace.CHUNK, get(chunk, 0))
+            put(newest, 0, get(chunk, 0))
             b.call("free", None, chunk)
-        for field in list(Workspace)[Workspace.FREE :]:
+        put(workspace, Workspace.FREE, newest.offset(1))
+        for field in (Workspace.VERSIONS, Workspace.VERSION_COUNT, Workspace.VERSION_CAPACITY):
             put(workspace, field, 0)
 
 

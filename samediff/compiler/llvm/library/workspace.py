@@ -15,13 +15,14 @@ class Workspace(IntEnum):
     """Its header. The slots follow."""
 
     SLOT_COUNT = 0
-    # The memory of TensorArrays, which lasts for one call: the newest chunk and what is left of it.
+    # The memory of TensorArrays: the newest chunk, and what is left of it.
     CHUNK = 1
     FREE = 2
     END = 3
     VERSIONS = 4
     VERSION_COUNT = 5
     VERSION_CAPACITY = 6
+    CHUNK_BYTES = 7
 
 
 class Slot(IntEnum):
@@ -50,6 +51,7 @@ def define(module: Module) -> None:
         with b.loop(0, get(workspace, Workspace.SLOT_COUNT)) as i:
             slot = workspace.offset(i * len(Slot) + len(Workspace))
             b.call("free", None, get_pointer(slot, Slot.ALLOCATION))
+        b.call("free", None, get_pointer(workspace, Workspace.CHUNK))
         b.call("free", None, workspace)
 
     # The address of `size` bytes in a slot, whose first `kept` bytes stay; null on failure.
@@ -58,7 +60,7 @@ def define(module: Module) -> None:
         slot = workspace.offset(number * len(Slot) + len(Workspace))
         give_if(size < get(slot, Slot.CAPACITY), get_pointer(slot, Slot.ADDRESS))
         give_if(size >= IMPOSSIBLE_BYTES, 0)
-        capacity = size + kept + 1
+        capacity = size + 1
         alignment = (capacity >= _HUGE_PAGE).select(b.integer(_HUGE_PAGE), 64)
         # Buffers that start at one place within a page would compete for the same cache sets.
         skew = (capacity >= _PAGE).select(number * 320 % _PAGE, 0)
