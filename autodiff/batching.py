@@ -16,6 +16,7 @@ from samediff.graph.variable import SDVariable, as_variable
 from samediff.ops.base.indexing import positions
 from samediff.ops.base.shaping import swapaxes
 from samediff.ops.base.sorting import StableOrder
+from samediff.ops.boxes import Stacking
 from samediff.ops.control_flow import row_type
 from samediff.ops.linalg.lapack import Substitution
 from samediff.ops.meta_op import Fused
@@ -53,7 +54,11 @@ def call_batched(
             return batcher.call(body, arguments)
         except NeedsLoop:
             pass
-    return loop(lambda i: body.call([Gather()(x, i) for x in arguments], captured), [], size).stacks
+    rows = Stacking()
+    done = loop(
+        lambda i: rows.items(body.call([Gather()(x, i) for x in arguments], captured)), [], size
+    )
+    return rows.stacked(done)
 
 
 class Batcher(Replayer):
@@ -73,7 +78,7 @@ class Batcher(Replayer):
     def replay(self, op: DifferentialFunction) -> Sequence[SDVariable | None]:
         if not any(x in self.batched for x in op.args):
             return op.replay(self)
-        own = op.with_properties({k: self.sizes_in(v) for k, v in op.properties.items()})
+        own = op.with_properties(self.properties(op))
         own.args, own.outputs = op.args, op.outputs
         outputs = _batched(own, self)
         if not isinstance(op, Loop):

@@ -9,14 +9,17 @@ from samediff.autodiff.engine import backpropagate, influenced, influencing, pul
 from samediff.graph.composite import CustomGradient
 from samediff.graph.dtypes import FLOAT64, INT64
 from samediff.graph.replay import Alias, Body, Replayer, alias
-from samediff.graph.sizes import ceil_divide
+from samediff.graph.sizes import ceil_divide, sources
 from samediff.graph.traversal import ancestors
 from samediff.graph.variable import SDVariable, constant
+from samediff.ops.base.indexing import positions
 from samediff.ops.primitives import elementary
 from samediff.ops.primitives.arithmetic import chain, minimum
 from samediff.ops.primitives.base import LibraryCall, Primitive
 from samediff.ops.primitives.control import Branch, Loop, branch, loop
-from samediff.ops.primitives.indexing import Check, Gather
+from samediff.ops.primitives.indexing import Check, Gather, Scatter
+from samediff.ops.primitives.lists import zeros_of
+from samediff.ops.primitives.movement import Slice
 from samediff.ops.primitives.reduction import Contract, Reduce
 from samediff.ops.sizes import revealed_size, size_value
 
@@ -78,6 +81,21 @@ def _(op: Loop, cotangents: Cotangents, active: set[SDVariable]) -> None:
             cotangents.add(x, total)
 
 
+@pull_back.register
+def _(op: Slice, cotangents: Cotangents, active: set[SDVariable]) -> None:
+    """A window that data places is scattered back, which a loop can then do in place."""
+    (x,), g = op.args, cotangents.total(op.output)
+    if not any(map(sources, op.starts)):
+        return cotangents.add(x, *op.do_diff([g]))
+    ranges = enumerate(zip(op.starts, op.steps, g.sizes))
+    leading = g.sizes[: 1 + max(axis for axis, taken in ranges if taken != (0, 1, x.sizes[axis]))]
+    places = [
+        positions(leading, axis) * op.steps[axis] + size_value(op.starts[axis])
+        for axis in range(len(leading))
+    ]
+    cotangents.add(x, Scatter(mode="add")(zeros_of(x.type), g, *places))
+
+
 def _what_carries_gradient(
     op: Loop, cotangents: Cotangents, active: set[SDVariable]
 ) -> tuple[list[int], list[SDVariable]]:
@@ -127,6 +145,8 @@ def _worth_keeping(x: SDVariable) -> bool:
     op = x.creator
     if op is None or isinstance(op, Contract | Reduce | LibraryCall) or type(op) in _COSTLY:
         return True
+    if isinstance(op, Gather):  # Otherwise all that it picks from would have to be kept.
+        return op.args[0].scope is op.scope
     passes_on = isinstance(op, Alias | Check | CustomGradient)
     return not passes_on and not isinstance(op, Primitive | Loop)
 

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import singledispatch
+from typing import Any
 
 from samediff.autodiff.cotangents import Cotangents
-from samediff.errors import GradientError, SameDiffError
+from samediff.autodiff.exact_zeros import with_exact_zeros
+from samediff.errors import GradientError
 from samediff.graph.dtypes import is_inexact
-from samediff.graph.function import DifferentialFunction
+from samediff.graph.function import DifferentialFunction, Gradients
 from samediff.graph.replay import on_behalf_of
-from samediff.graph.traversal import ancestors
+from samediff.graph.traversal import ancestors, older_than
 from samediff.graph.variable import SDVariable
 
 Seeds = Iterable[tuple[SDVariable, SDVariable]]
@@ -36,15 +38,10 @@ def backpropagate(
             with on_behalf_of(op, backward=True):
                 try:
                     pull_back(op, cotangents, active)
-                except SameDiffError as error:
-                    raise op.blame(error) from None
+                except Exception as error:
+                    op.blame(error)
+                    raise
     return [cotangents.total(x) for x in wrt]
-
-
-def older_than(variables: Sequence[SDVariable]) -> Callable[[SDVariable], bool]:
-    """A test for what was recorded too early to depend on any of `variables`."""
-    first = min((x.creator.serial if x.creator else -1 for x in variables), default=-1)
-    return lambda x: x.creator is None or x.creator.serial <= first
 
 
 def influenced(ops: Iterable[DifferentialFunction], wrt: Iterable[SDVariable]) -> set[SDVariable]:
@@ -68,9 +65,18 @@ def influencing(ops: Sequence[DifferentialFunction], ys: Iterable[SDVariable]) -
 @singledispatch
 def pull_back(op: DifferentialFunction, cotangents: Cotangents, active: set[SDVariable]) -> None:
     """Pass the gradients of an op's outputs on to its active arguments."""
-    gradients = op.do_diff([cotangents.total(y) for y in op.outputs])
-    if not isinstance(gradients, Sequence) or len(gradients) != len(op.args):
-        raise GradientError(f"do_diff must return a list of {len(op.args)}: one for each argument")
+
+    def rule(grads: list[SDVariable]) -> Gradients:
+        found: Any = op.do_diff(grads)
+        listed: Gradients = [found] if isinstance(found, SDVariable) else found
+        if not isinstance(listed, Sequence) or len(listed) != len(op.args):
+            raise GradientError(
+                f"do_diff must give a list of {len(op.args)}: one for each argument"
+            )
+        return listed
+
+    grads = [cotangents.total(y) for y in op.outputs]
+    gradients = rule(grads) if op.is_built_in else with_exact_zeros(rule, grads)
     for x, gradient in zip(op.args, gradients):
         if gradient is not None and x in active:
             cotangents.add(x, gradient)

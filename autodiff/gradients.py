@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from samediff.autodiff import control_flow  # noqa: F401  (it registers rules with the engine)
 from samediff.autodiff.batching import call_batched
-from samediff.autodiff.engine import backpropagate, influenced, influencing, older_than
+from samediff.autodiff.engine import backpropagate, influenced, influencing
 from samediff.errors import GradientError
 from samediff.graph.composite import composite
 from samediff.graph.dtypes import is_complex, is_inexact
@@ -16,7 +16,7 @@ from samediff.graph.scope import current_scope
 from samediff.graph.seams import differentiation
 from samediff.graph.shapes import require_same_shape
 from samediff.graph.sizes import Shape
-from samediff.graph.traversal import ancestors
+from samediff.graph.traversal import ancestors, older_than
 from samediff.graph.types import TensorType
 from samediff.graph.variable import Operand, SDVariable
 from samediff.ops.base.shaping import identity, moveaxis
@@ -43,6 +43,7 @@ def gradients(
 def _gradients(
     y: Sequence[SDVariable], x: Sequence[SDVariable], cotangent: Sequence[SDVariable]
 ) -> tuple[SDVariable, ...]:
+    _require_inexact(*x)  # An edit may have changed a dtype.
     seeds = [(value, broadcast(g, value.sizes)) for value, g in zip(y, cotangent)]
     if not current_scope().root.expands:
         return tuple(_to_be_expanded(source.type) for source in x)
@@ -67,6 +68,8 @@ def _jvp(
     y: Sequence[SDVariable], x: Sequence[SDVariable], tangent: Sequence[SDVariable]
 ) -> tuple[SDVariable, ...]:
     """A gradient is linear in its cotangent. Its own gradient in that is the transposed map."""
+    _require_inexact(*x)
+    tangent = [broadcast(t, source.sizes) if t.type.weak else t for source, t in zip(x, tangent)]
     for source, direction in zip(x, tangent):
         require_same_shape(direction.sizes, source.sizes, "the tangent", "its variable")
     if not current_scope().root.expands:
@@ -88,6 +91,7 @@ def jacobian(y: SDVariable, x: SDVariable, name: str | None = None) -> SDVariabl
 
 @composite
 def _jacobian(y: SDVariable, x: SDVariable) -> SDVariable:
+    _require_inexact(x)
     if not current_scope().root.expands:
         return _to_be_expanded(TensorType(x.dtype, y.sizes + x.sizes))
     tall = isinstance(x.size, int) and (not isinstance(y.size, int) or y.size > 4 * x.size)
@@ -115,11 +119,7 @@ def _to_be_expanded(described: TensorType) -> SDVariable:
 
 def _prepare(ys: Sequence[SDVariable], xs: Sequence[SDVariable]) -> None:
     """Refuse a derivative that cannot exist, and keep `xs` apart from equal values."""
-    for x in (*ys, *xs):
-        if not is_inexact(x.dtype):
-            raise GradientError(
-                f"{x.label} is {x.dtype}, and only floats and complex numbers have gradients"
-            )
+    _require_inexact(*ys, *xs)
     ops, _ = ancestors(ys, older_than(xs))
     lacking = [op for op in ops if type(op).do_diff is DifferentialFunction.do_diff]
     if lacking:
@@ -129,6 +129,14 @@ def _prepare(ys: Sequence[SDVariable], xs: Sequence[SDVariable]) -> None:
                 raise op.blame(GradientError("it has no derivative", NO_DERIVATIVE_HINT))
     for x in xs:
         x.watched = True
+
+
+def _require_inexact(*variables: SDVariable) -> None:
+    for x in variables:
+        if not is_inexact(x.dtype):
+            raise GradientError(
+                f"{x.label} is {x.dtype}, and only floats and complex numbers have gradients"
+            )
 
 
 def _derived_do_diff(op: DifferentialFunction, grads: list[SDVariable]) -> Gradients:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Sequence
 from functools import wraps
 from typing import Any
 
 from samediff.autodiff.batching import call_batched
 from samediff.autodiff.engine import backpropagate
+from samediff.autodiff.exact_zeros import with_exact_zeros
 from samediff.errors import ArgumentError, GradientError
 from samediff.graph.composite import CustomGradient, composite
 from samediff.graph.dtypes import is_inexact
@@ -17,8 +19,8 @@ from samediff.graph.scope import current_scope, scope_of
 from samediff.graph.trees import leaves, map_tree
 from samediff.graph.variable import SDVariable, as_variable, variables_in
 from samediff.ops.base.shaping import moveaxis
-from samediff.ops.control_flow import row_type, shared_length
-from samediff.ops.packing import Packing
+from samediff.ops.control_flow import row_type, shared_length, stackable
+from samediff.ops.packing import Packing, with_arrays
 from samediff.ops.primitives.control import STEP, Barrier
 from samediff.ops.primitives.indexing import iota
 from samediff.ops.primitives.lists import zeros_of
@@ -27,12 +29,14 @@ Variables = Sequence[SDVariable]
 
 
 def vmap(
-    function: Callable[..., Any], in_axes: int | Sequence[int | None] = 0, out_axes: int = 0
+    function: Callable[..., Any],
+    in_axes: int | Sequence[int | None] = 0,
+    out_axes: int | Sequence[int] = 0,
 ) -> Callable[..., Any]:
     """`function` applied to each example of a batch, as one vectorised computation.
 
     `in_axes` gives the batch axis of all arguments or of each; None shares an argument among the
-    examples. The results are stacked along `out_axes`.
+    examples, as keyword arguments always are. `out_axes` gives that of all results or of each.
 
     >>> sd = SameDiff()
     >>> w, xs = sd.constant([1.0, 1.0]), sd.constant([[1.0, 2.0], [3.0, 4.0]])
@@ -41,7 +45,7 @@ def vmap(
     """
 
     @wraps(function)
-    def mapped(*args: Any, name: str | None = None) -> Any:
+    def mapped(*args: Any, name: str | None = None, **shared: Any) -> Any:
         axes = in_axes if isinstance(in_axes, Sequence) else [in_axes] * len(args)
         if len(axes) != len(args):
             raise ArgumentError(f"vmap: there are {len(axes)} in_axes for {len(args)} arguments")
@@ -50,9 +54,9 @@ def vmap(
         def one(*rows: SDVariable) -> Variables:
             examples = inputs.rebuild(rows)
             chosen = [x if axis is None else row for x, row, axis in zip(args, examples, axes)]
-            return outputs.flatten(function(*chosen))
+            return stackable(outputs.flatten(function(*chosen, **shared)))
 
-        with scope_of(variables_in(args)).entered():
+        with scope_of(variables_in([args, shared])).entered():
             batches = inputs.flatten([_batch_first(x, axis) for x, axis in zip(args, axes)])
             body = Body.trace(one, map(row_type, batches))
             return outputs.rebuild(_vmap(batches, body.captures, body, out_axes, name=name))
@@ -63,12 +67,16 @@ def vmap(
 def _batch_first(tree: Any, axis: int | None) -> Any:
     if axis is None:
         return None
+    tree = with_arrays(tree)
     return map_tree(lambda x: moveaxis(x, axis, 0), tree) if axis else tree
 
 
 @composite
 def _vmap(
-    batches: Sequence[SDVariable], captured: Sequence[SDVariable], body: Body, out_axes: int
+    batches: Sequence[SDVariable],
+    captured: Sequence[SDVariable],
+    body: Body,
+    out_axes: int | Sequence[int],
 ) -> tuple[SDVariable, ...]:
     size = shared_length(batches)
 
@@ -78,17 +86,20 @@ def _vmap(
 
     expanded = Body.trace(one, [STEP, *map(row_type, batches)])
     results = call_batched(expanded, [iota(size), *batches], expanded.captures, size)
-    return tuple(moveaxis(y, 0, out_axes) for y in results)
+    axes = out_axes if isinstance(out_axes, Sequence) else [out_axes] * len(results)
+    if len(axes) != len(results):
+        raise ArgumentError(f"there are {len(axes)} out_axes for {len(results)} results")
+    return tuple(moveaxis(y, 0, axis) for y, axis in zip(results, axes))
 
 
 def checkpoint(function: Callable[..., Any]) -> Callable[..., Any]:
     """`function`, but its gradient computes the values inside it again instead of keeping them."""
 
     @wraps(function)
-    def checkpointed(*args: Any, name: str | None = None) -> Any:
+    def checkpointed(*args: Any, name: str | None = None, **kwargs: Any) -> Any:
         outputs = Packing("the result")
-        with scope_of(variables_in(args)).entered():
-            body = Body.trace(lambda: outputs.flatten(function(*args)), [])
+        with scope_of(variables_in([args, kwargs])).entered():
+            body = Body.trace(lambda: outputs.flatten(function(*args, **kwargs)), [])
             return outputs.rebuild(_checkpoint(body.captures, body, name=name))
 
     return checkpointed
@@ -114,7 +125,8 @@ def custom_gradient(function: Callable[..., tuple[Any, Callable[..., Any]]]) -> 
     """Decorate a function that returns `(y, grad)`, so that `grad` defines its gradient.
 
     `grad(g)` gets the gradient of `y` and returns that of each argument, None for zero. It may use
-    any variable of the function. Gradients cannot flow to variables that are not arguments.
+    any variable of the function. Keyword-only parameters are settings; gradients cannot flow to
+    them, nor to other variables that are not arguments.
 
     >>> @custom_gradient
     ... def straight_through(x):
@@ -126,12 +138,18 @@ def custom_gradient(function: Callable[..., tuple[Any, Callable[..., Any]]]) -> 
     """
 
     @wraps(function)
-    def customised(*args: Any, name: str | None = None, **settings: Any) -> Any:
+    def customised(*args: Any, name: str | None = None, **kwargs: Any) -> Any:
+        call = inspect.signature(function).bind(*args, **kwargs)
+        args, settings = call.args, call.kwargs
         inputs, outputs = Packing("the arguments"), Packing("the result")
         traced: list[Body] = []
 
         def forward(*parameters: SDVariable) -> Variables:
-            y, grad = function(*inputs.rebuild(parameters), **settings)
+            pair: Any = function(*inputs.rebuild(parameters), **settings)
+            if not (isinstance(pair, tuple | list) and len(pair) == 2 and callable(pair[1])):
+                reason = "must return a pair: its result, and a function that gives the gradients"
+                raise GradientError(f"{function.__name__} {reason}")
+            y, grad = pair
             results = outputs.flatten(y)
 
             def backward(*grads: SDVariable) -> Variables:
@@ -181,7 +199,8 @@ def _custom_gradient(
         # Higher derivatives must go through this rule again, not through the function's own ops.
         results_again = dict(zip(forward.results, outputs))
         used = [results_again.get(x, y) for x, y in zip(backward.captures, again[count:])]
-        return [*backward.call(grads, used), *(zeros_of(x.type) for x in given[taken:])]
+        found = with_exact_zeros(lambda grads: backward.call(grads, used), grads)
+        return [*found, *(zeros_of(x.type) for x in given[taken:])]
 
     guarded = [x if x.constant_value is not None else NoGradient()(x) for x in captured]
     return CustomGradient(count=count, rule=rule).apply(*args, *guarded, *results)

@@ -12,20 +12,21 @@ from typing import Any
 from samediff.errors import ArgumentError, DTypeError, IterationLimitError, ShapeError
 from samediff.graph.composite import composite
 from samediff.graph.dtypes import BOOL, promote
-from samediff.graph.function import OpType
+from samediff.graph.function import OpType, Revealed
 from samediff.graph.graph import Graph
 from samediff.graph.replay import Body
 from samediff.graph.scope import Scope, current_scope
 from samediff.graph.shapes import as_int, require_equal
-from samediff.graph.sizes import Dim
+from samediff.graph.sizes import Dim, Size, sources
 from samediff.graph.types import TensorType, joined_element
 from samediff.graph.variable import SDVariable, SizeLike, as_variable
-from samediff.ops.packing import Packing
+from samediff.ops.boxes import Box, Stacking, packed, unpacked
+from samediff.ops.packing import Packing, with_arrays
 from samediff.ops.primitives.control import branch, loop
 from samediff.ops.primitives.elementwise import Cast
 from samediff.ops.primitives.indexing import Gather, checked
 from samediff.ops.primitives.movement import broadcast, flipped, reshaped
-from samediff.ops.sizes import as_shape, size_value
+from samediff.ops.sizes import as_shape, as_size, size_value
 
 __all__ = ["if_cond", "scan", "while_loop"]
 
@@ -37,8 +38,14 @@ def if_cond(
 ) -> Any:
     """The result of `true_fn()` if the bool scalar `pred` is true, else that of `false_fn()`.
 
-    Only one of them runs. They must return the same structure of dtypes and shapes.
+    Only one of them runs. They must return the same structure of dtypes and ranks. Where their
+    sizes differ, one must be open, and the result has an open axis there.
     """
+    if not callable(true_fn) or not callable(false_fn):
+        raise DTypeError(
+            "if_cond: the branches must be functions of no arguments",
+            "Write lambda: ..., or choose between two arrays with np.where.",
+        )
     packing = Packing("the result of a branch")
     pred = as_variable(pred() if callable(pred) else pred)
     a, b = (Body.trace(lambda f=f: packing.flatten(f()), []) for f in (true_fn, false_fn))
@@ -56,11 +63,25 @@ def _if_cond(
     sides = [(true_body, used_if_true), (false_body, used_if_false)]
     sketches = [_result_types(body, [], captured) for body, captured in sides]
     types = [_meeting_type(a, b) for a, b in zip(*sketches)]
+    declared = [(a.type, b.type) for a, b in zip(true_body.results, false_body.results)]
+    boxes = list(map(Box, types, map(_differing_axes, *sketches, declared)))
 
     def side(body: Body, captured: Sequence[SDVariable]) -> Callable[[], Sequence[SDVariable]]:
-        return lambda: list(map(_adapted, body.call([], captured), types))
+        return lambda: packed(boxes, map(_adapted, body.call([], captured), types))
 
-    return tuple(branch(_condition(pred), *(side(*pair) for pair in sides)))
+    return tuple(unpacked(boxes, branch(_condition(pred), *(side(*pair) for pair in sides))))
+
+
+def _differing_axes(
+    a: TensorType, b: TensorType, declared: Sequence[TensorType]
+) -> tuple[int, ...]:
+    """Where two results may differ in size. Any other difference is left to be reported."""
+    if a.dtype != b.dtype or len(a.sizes or ()) != len(b.sizes or ()):
+        return ()
+    for m, n in zip(*(t.sizes or () for t in declared)):
+        if isinstance(m, int) and isinstance(n, int) and m != n:
+            return ()
+    return tuple(i for i, (m, n) in enumerate(zip(a.sizes or (), b.sizes or ())) if m != n)
 
 
 def while_loop(
@@ -68,8 +89,9 @@ def while_loop(
     cond: Callable[..., Any],
     body: Callable[..., Any],
     *,
-    max_iterations: int | None = None,
+    max_iterations: int | SDVariable | None = None,
     checkpoint: bool = False,
+    shape_invariants: Sequence[Any] | None = None,
     name: str | None = None,
 ) -> Any:
     """Replace `loop_vars` by `body(*loop_vars)` for as long as `cond(*loop_vars)` is true.
@@ -78,33 +100,53 @@ def while_loop(
     number takes those that the body gives it. A loop that would go on after `max_iterations`
     raises. With `checkpoint`, its gradient keeps O(sqrt(n)) states and computes the rest again.
 
+    `shape_invariants` lets sizes change. It has, for each array in `loop_vars`, None or a shape
+    with None for each axis that may change.
+
     >>> sd = SameDiff()
     >>> n, x = sd.while_loop([0, 1.0], lambda n, x: x < 100, lambda n, x: [n + 1, 3 * x])
     >>> n.eval().item(), x.eval().item()
     (5, 243.0)
     """
-    if max_iterations is not None and as_int(max_iterations, "max_iterations") < 0:
-        raise ArgumentError(f"max_iterations cannot be negative, but is {max_iterations}")
     several = isinstance(loop_vars, tuple | list)
     packing = Packing("the loop variables")
     initial = packing.flatten(loop_vars)
+    changing = _changing_axes(initial, shape_invariants)
 
-    def unpacked(state: Sequence[SDVariable]) -> Sequence[Any]:
+    def types() -> list[TensorType]:
+        return [_opened(x.type, axes) for x, axes in zip(initial, changing)]
+
+    def arguments(state: Sequence[SDVariable]) -> Sequence[Any]:
         return packing.rebuild(state) if several else [packing.rebuild(state)]
 
     def advance(*state: SDVariable) -> Sequence[SDVariable]:
-        result = body(*unpacked(state))
+        result = body(*arguments(state))
         lone = several and len(loop_vars) == 1 and not isinstance(result, tuple | list)
         return packing.flatten([result] if lone else result)
 
-    step = Body.trace(advance, [x.type for x in initial])
-    test = Body.trace(
-        lambda *state: [as_variable(cond(*unpacked(state)))], [x.type for x in initial]
+    step = Body.trace(advance, types())
+    test = Body.trace(lambda *state: [as_variable(cond(*arguments(state)))], types())
+    bodies = test.captures, step.captures, test, step
+    return packing.rebuild(
+        _while_loop(initial, *bodies, max_iterations, checkpoint, shape_invariants, name=name)
     )
-    final = _while_loop(
-        initial, test.captures, step.captures, test, step, max_iterations, checkpoint, name=name
-    )
-    return packing.rebuild(final)
+
+
+def _changing_axes(
+    initial: Sequence[SDVariable], shapes: Sequence[Any] | None
+) -> list[tuple[int, ...]]:
+    shapes = [None] * len(initial) if shapes is None else shapes
+    if len(shapes) != len(initial):
+        raise ArgumentError(f"there are {len(shapes)} shape_invariants for {len(initial)} arrays")
+    for x, shape in zip(initial, shapes):
+        if shape is not None and not (isinstance(shape, Sequence) and len(shape) == x.ndim):
+            raise ShapeError(f"{shape!r} is not a shape invariant for {x.label}, which is {x.type}")
+    return [tuple(i for i, n in enumerate(shape or ()) if n in (None, -1)) for shape in shapes]
+
+
+def _opened(described: TensorType, axes: Sequence[int]) -> TensorType:
+    sizes = tuple(Revealed().size if i in axes else n for i, n in enumerate(described.sizes or ()))
+    return described._replace(sizes=sizes) if axes else described
 
 
 @composite(op_type=OpType.LOGIC)
@@ -114,27 +156,41 @@ def _while_loop(
     used_by_body: Sequence[SDVariable],
     cond: Body,
     body: Body,
-    max_iterations: int | None,
+    max_iterations: int | SDVariable | None,
     checkpoint: bool,
+    shape_invariants: Sequence[Any] | None,
 ) -> tuple[SDVariable, ...]:
-    types = _settled_types(body, loop_vars, [], used_by_body)
+    changing_axes = _changing_axes(loop_vars, shape_invariants)
+    types = _settled_types(body, loop_vars, [], used_by_body, changing_axes)
+    boxes = list(map(Box, types, changing_axes))
+    limit = None if max_iterations is None else _iteration_limit(max_iterations)
 
-    def with_test(state: Sequence[SDVariable]) -> list[SDVariable]:
+    def with_test(state: Sequence[SDVariable], steps: SDVariable | int) -> list[SDVariable]:
         state = list(map(_adapted, state, types))
-        return [_condition(cond.call(state, used_by_cond)[0]), *state]
+        going = _condition(cond.call(state, used_by_cond)[0])
+        if limit is not None:
+            reason = "the condition is still true after max_iterations={0} steps"
+            going = checked(going, ~going | (steps < limit), IterationLimitError, reason, limit)
+        return [going, *packed(boxes, state)]
 
-    unfinished, *final = loop(
-        lambda _, going, *state: with_test(body.call(state, used_by_body)),
-        with_test(loop_vars),
-        max_iterations,
-        types=[TensorType(BOOL, ()), *types],
+    def advance(step: SDVariable, _: SDVariable, *state: SDVariable) -> list[SDVariable]:
+        return with_test(body.call(unpacked(boxes, state), used_by_body), step + 1)
+
+    done = loop(
+        advance,
+        with_test(loop_vars, 0),
+        None,
+        types=[TensorType(BOOL, ()), *(t for box in boxes for t in box.packed_types)],
         conditional=True,
         checkpoint=checkpoint,
-    ).final
-    if max_iterations is None:
-        return tuple(final)
-    reason = f"the condition is still true after max_iterations={max_iterations} steps"
-    return tuple(checked(x, ~unfinished, IterationLimitError, reason) for x in final)
+    )
+    return tuple(unpacked(boxes, done.final[1:]))
+
+
+def _iteration_limit(most: int | SDVariable) -> SDVariable:
+    if not isinstance(most, SDVariable | Size) and as_int(most, "max_iterations") < 0:
+        raise ArgumentError(f"max_iterations cannot be negative, but is {most}")
+    return size_value(as_size(most))
 
 
 def scan(
@@ -159,7 +215,7 @@ def scan(
     (6, [0, 1, 3])
     """
     carries, rows, items = Packing("the carry"), Packing("xs"), Packing("y")
-    initial, sequences = carries.flatten(init), rows.flatten(xs)
+    initial, sequences = carries.flatten(init), rows.flatten(with_arrays(xs))
 
     def advance(*parameters: SDVariable) -> Sequence[SDVariable]:
         carry, x = (
@@ -169,7 +225,7 @@ def scan(
         result = step(carry, x)
         if not isinstance(result, tuple | list) or len(result) != 2:
             raise ArgumentError("scan: step must return a pair (carry, y)", "y may be None.")
-        return [*carries.flatten(result[0]), *items.flatten(result[1])]
+        return [*carries.flatten(result[0]), *stackable(items.flatten(result[1]))]
 
     body = Body.trace(advance, [*(x.type for x in initial), *map(row_type, sequences)])
     results = _scan(initial, sequences, body.captures, body, length, reverse, checkpoint, name=name)
@@ -188,17 +244,23 @@ def _scan(
 ) -> tuple[SDVariable, ...]:
     steps = shared_length(xs, length)
     types = _settled_types(body, init, list(map(row_type, xs)), captured)
-    sequences = [reshaped(x, (steps, *x.sizes[1:])) for x in xs]
+    sequences, ys = [reshaped(x, (steps, *x.sizes[1:])) for x in xs], Stacking()
 
     def advance(step: SDVariable, *carry: SDVariable) -> Sequence[SDVariable]:
         row = size_value(steps - 1) - step if reverse else step
         results = body.call([*carry, *(Gather()(x, row) for x in sequences)], captured)
-        return [*map(_adapted, results, types), *results[len(types) :]]
+        return [*map(_adapted, results, types), *ys.items(results[len(types) :])]
 
     done = loop(
         advance, list(map(_adapted, init, types)), steps, types=types, checkpoint=checkpoint
     )
-    return (*done.final, *(flipped(y, 0) if reverse else y for y in done.stacks))
+    return (*done.final, *(flipped(y, 0) if reverse else y for y in ys.stacked(done)))
+
+
+def stackable(values: list[SDVariable]) -> list[SDVariable]:
+    if any(y.type.element for y in values):
+        raise DTypeError("TensorArrays cannot be stacked", "Return its .stack() or .concat().")
+    return values
 
 
 def row_type(x: SDVariable) -> TensorType:
@@ -247,11 +309,13 @@ def _settled_types(
     initial: Sequence[SDVariable],
     rows: list[TensorType],
     captured: Sequence[SDVariable],
+    changing_axes: Sequence[Sequence[int]] = (),
 ) -> list[TensorType]:
     """The state's types once Python numbers and TensorArrays have taken those the body gives."""
     types = [x.type for x in initial]
     for _ in range(_MOST_SETTLING_ROUNDS * any(t.weak or t.element for t in types)):
-        results = _result_types(body, types + rows, captured)
+        opened = [*map(_opened, types, changing_axes), *types[len(changing_axes) :]]
+        results = _result_types(body, opened + rows, captured)
         types, previous = list(map(_meeting_type, types, results)), types
         if types == previous:
             break
@@ -273,4 +337,7 @@ def _adapted(x: SDVariable, described: TensorType) -> SDVariable:
     if not x.type.weak or promote(x.type.promotes_as, described.dtype) != described.dtype:
         return x
     converted = Cast(dtype=described.dtype, weak=described.weak).apply(x)[0]
-    return broadcast(converted, described.sizes or ())
+    shape = described.sizes or ()
+    # A size that only the other path reveals cannot be taken on; the mismatch is reported later.
+    known = all(current_scope().is_inside(y.scope) for size in shape for y in sources(size))
+    return broadcast(converted, shape) if known else converted

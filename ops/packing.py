@@ -48,6 +48,20 @@ class Packing:
         return map_tree(restore, self._forms[0])
 
 
+def is_plain(tree: Any) -> bool:
+    """Whether it holds only Python numbers."""
+    return all(type(leaf) in (bool, int, float, complex) for leaf in leaves(tree))
+
+
+def with_arrays(tree: Any) -> Any:
+    """`tree` with a variable for each list of plain numbers, for where scalars make no sense."""
+    if isinstance(tree, list) and tree and is_plain(tree):
+        return as_variable(tree)
+    if type(tree) in (tuple, list):
+        return type(tree)(map(with_arrays, tree))
+    return {k: with_arrays(v) for k, v in tree.items()} if isinstance(tree, dict) else tree
+
+
 def _has_flow(leaf: Any) -> bool:
     return not isinstance(leaf, SDVariable) and isinstance(leaf, HasFlow)
 
@@ -56,5 +70,6 @@ def _outline(tree: Any) -> str:
     if isinstance(tree, tuple | list):
         return f"({', '.join(map(_outline, tree))})"
     if isinstance(tree, dict):
-        return "{" + ", ".join(f"{key}: {_outline(tree[key])}" for key in sorted(tree)) + "}"
+        entries = (f"{key}: {_outline(tree[key])}" for key in sorted(tree, key=str))
+        return "{" + ", ".join(entries) + "}"
     return "None" if tree is None else "TensorArray" if _has_flow(tree) else "array"

@@ -16,6 +16,7 @@ from samediff.errors import (
     UnwrittenSlotError,
 )
 from samediff.graph.composite import composite
+from samediff.graph.conversion import convert
 from samediff.graph.dtypes import INT32, INT64, as_dtype, is_integer, promote
 from samediff.graph.scope import current_scope
 from samediff.graph.shapes import require_equal, require_rank
@@ -23,12 +24,17 @@ from samediff.graph.sizes import Dim, Shape
 from samediff.graph.types import UNEVEN, TensorType, element_type, joined_element
 from samediff.graph.variable import Operand, SDVariable, ShapeLike
 from samediff.ops.base.shaping import as_type
+from samediff.ops.packing import is_plain
 from samediff.ops.primitives.arithmetic import maximum, where
 from samediff.ops.primitives.control import branch, loop
 from samediff.ops.primitives.indexing import Gather, Scatter, checked, iota
 from samediff.ops.primitives.lists import EmptyList, ListGet, ListPut, ListRows, ListSize, flow_type
 from samediff.ops.primitives.movement import filled, reshaped
 from samediff.ops.sizes import as_shape, revealed_size, size_value
+
+# `size` is an int32.
+_MOST_SLOTS = 2**31 - 1
+_WRONG_TOTAL = "the lengths of the slots sum to {0}, but the value has {1} rows"
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,23 +54,27 @@ class TensorArray:
     def write(self, index: Operand, value: Operand, *, name: str | None = None) -> TensorArray:
         """The array with `value` in slot `index`."""
         return self.with_flow(
-            tensor_array_write(self.flow, index, value, self.dynamic_size, name=name)
+            tensor_array_write(self.flow, index, self._typed(value), self.dynamic_size, name=name)
         )
 
     def scatter(self, indices: Operand, value: Operand, *, name: str | None = None) -> TensorArray:
         """The array with `value[j]` in slot `indices[j]`."""
         return self.with_flow(
-            tensor_array_scatter(self.flow, indices, value, self.dynamic_size, name=name)
+            tensor_array_scatter(
+                self.flow, indices, self._typed(value), self.dynamic_size, name=name
+            )
         )
 
     def unstack(self, value: Operand, *, name: str | None = None) -> TensorArray:
         """The array with `value[t]` in slot t."""
-        return self.with_flow(tensor_array_unstack(self.flow, value, self.dynamic_size, name=name))
+        return self.with_flow(
+            tensor_array_unstack(self.flow, self._typed(value), self.dynamic_size, name=name)
+        )
 
     def split(self, value: Operand, lengths: Operand, *, name: str | None = None) -> TensorArray:
         """The array with the next `lengths[t]` rows of `value` in slot t."""
         return self.with_flow(
-            tensor_array_split(self.flow, value, lengths, self.dynamic_size, name=name)
+            tensor_array_split(self.flow, self._typed(value), lengths, self.dynamic_size, name=name)
         )
 
     def read(self, index: Operand, *, name: str | None = None) -> SDVariable:
@@ -87,6 +97,12 @@ class TensorArray:
         """The number of slots, as an int32 scalar."""
         return tensor_array_size(self.flow, name=name)
 
+    def _typed(self, value: Operand) -> Operand:
+        """A list of Python numbers has no dtype of its own, so it is read as a feed would be."""
+        if isinstance(value, list | tuple) and is_plain(value):
+            return convert(value, _element(self.flow).dtype, "the value for the TensorArray")
+        return value
+
 
 def tensor_array(
     dtype: DTypeLike,
@@ -98,7 +114,8 @@ def tensor_array(
 ) -> TensorArray:
     """A TensorArray of `size` unwritten slots, which grows on writing if `dynamic_size` is set.
 
-    `element_shape` is needed only if nothing that is written gives it away.
+    `element_shape` is needed only if nothing that is written gives it away. Its first size is None
+    for slots of uneven length.
 
     >>> sd = SameDiff()
     >>> sd.tensor_array("int64").write(0, [1, 2]).write(1, [3]).concat().eval().tolist()
@@ -113,8 +130,9 @@ def tensor_array_create(
     size: SDVariable, dtype: Any, element_shape: ShapeLike | None
 ) -> SDVariable:
     size = _integers(size, 0, "size")
-    size = checked(size, size >= 0, ArgumentError, "the size cannot be negative, but is {0}", size)
-    shape = None if element_shape is None else as_shape(element_shape)
+    holds, reason = (size >= 0) & (size <= _MOST_SLOTS), "there cannot be {0} slots"
+    size = checked(size, holds, ArgumentError, reason, size)
+    shape = None if element_shape is None else _slot_shape(element_shape)
     # Clearing the last slot gives the list its size.
     return ListPut().apply(EmptyList(dtype=dtype, shape=shape)(), size - 1)[0]
 
@@ -133,8 +151,7 @@ def tensor_array_write(
 @composite
 def tensor_array_read(flow: SDVariable, index: SDVariable) -> SDVariable:
     index, rows = _written_slot(flow, index)
-    if _element(flow).sizes is None and not flow.scope.root.expands:
-        # A later write in the same loop may yet give the shape away.
+    if _shape_is_pending(flow):
         return SDVariable(current_scope(), _element(flow))
     return _get(flow, index, rows)
 
@@ -166,15 +183,17 @@ def tensor_array_unstack(flow: SDVariable, value: SDVariable, dynamic_size: bool
 def tensor_array_split(
     flow: SDVariable, value: SDVariable, lengths: SDVariable, dynamic_size: bool
 ) -> SDVariable:
+    known = lengths.constant_value
     lengths, rows = _integers(lengths, 1, "lengths"), size_value(_rows_of(value))
+    if known is not None:
+        require_equal(int(known.sum()), _rows_of(value), _WRONG_TOTAL)
     count, size = lengths.sizes[0], ListSize()(flow)
     shortest = lengths.min(initial=0)
     slot = where(lengths == shortest, iota(count), size_value(count)).min(initial=size_value(count))
     lengths = checked(
         lengths, shortest >= 0, ShapeError, "slot {0} would have {1} rows", slot, shortest
     )
-    reason = "the lengths of the slots sum to {0}, but the value has {1} rows"
-    lengths = checked(lengths, lengths.sum() == rows, ShapeError, reason, lengths.sum(), rows)
+    lengths = checked(lengths, lengths.sum() == rows, ShapeError, _WRONG_TOTAL, lengths.sum(), rows)
     fits = size <= size_value(count) if dynamic_size else size == size_value(count)
     reason = "there are {0} lengths for {1} slots"
     lengths = checked(lengths, fits, ShapeError, reason, size_value(count), size)
@@ -192,6 +211,8 @@ def tensor_array_split(
 @composite
 def tensor_array_gather(flow: SDVariable, indices: SDVariable) -> SDVariable:
     indices, shape = _integers(indices, 1, "indices"), _element(flow).sizes or ()
+    if _shape_is_pending(flow):
+        return SDVariable(current_scope(), _element(flow))
     if shape[:1] == (UNEVEN,):
         lengths = _lengths(flow, indices)
         rows = lengths.max(initial=0)
@@ -214,6 +235,8 @@ def tensor_array_stack(flow: SDVariable) -> SDVariable:
 @composite
 def tensor_array_concat(flow: SDVariable) -> SDVariable:
     dtype, shape = _element(flow).dtype, _element(flow).sizes
+    if _shape_is_pending(flow):
+        return SDVariable(current_scope(), _element(flow))
     if shape == ():
         raise ShapeError("the slots are scalars, which have no axis to join", "Use stack().")
     if shape and shape[0] != UNEVEN:
@@ -254,6 +277,17 @@ def _element(flow: SDVariable) -> TensorType:
     return flow.type.element
 
 
+def _slot_shape(shape: Any) -> Shape:
+    if isinstance(shape, tuple) and shape and shape[0] is None:
+        return (UNEVEN, *as_shape(shape[1:]))
+    return as_shape(shape)
+
+
+def _shape_is_pending(flow: SDVariable) -> bool:
+    """Whether a later write in the same loop, or the rank of a feed, may yet give it away."""
+    return _element(flow).sizes is None and not flow.scope.root.expands
+
+
 def _integers(x: SDVariable, rank: int, role: str) -> SDVariable:
     if not is_integer(x.dtype) and x.size != 0:
         raise DTypeError(f"{role} must be of an integer dtype, not {x.dtype}")
@@ -269,7 +303,7 @@ def _rows_of(value: SDVariable) -> Dim:
 
 def _slot(flow: SDVariable, index: SDVariable, may_grow: bool) -> SDVariable:
     index, size = _integers(index, 0, "the index"), ListSize()(flow)
-    holds = index >= 0 if may_grow else (index >= 0) & (index < size)
+    holds = (index >= 0) & (index < (_MOST_SLOTS if may_grow else size))
     reason = "slot {0} is out of range for a TensorArray of size {1}"
     return checked(index, holds, OutOfRangeError, reason, index, size)
 

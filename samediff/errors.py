@@ -18,6 +18,8 @@ class SameDiffError(Exception):
         self.hint = hint
         self.op_name: str | None = None
         self.context: list[str] = []
+        # The reason with {0}, {1} for sizes, and those sizes, in case only a call reveals them.
+        self.template: tuple[str, tuple[Any, ...]] | None = None
 
     def __str__(self) -> str:
         headline = f"{self.op_name}: {self.reason}" if self.op_name else self.reason

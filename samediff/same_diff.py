@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, overload
 
 import numpy as np
@@ -17,10 +17,20 @@ from samediff.front.edits import Edits
 from samediff.front.explanations import Explanations
 from samediff.graph.dtypes import FLOAT32, Array, DataType, as_dtype, is_inexact
 from samediff.graph.graph import Graph
+from samediff.graph.scope import current_scope
 from samediff.graph.shapes import as_int, declared_shape
 from samediff.graph.site import callers_site
+from samediff.graph.trees import leaves
 from samediff.graph.types import TensorType
-from samediff.graph.variable import Feeds, Operand, Reference, SDVariable, VariableType, to_array
+from samediff.graph.variable import (
+    Feeds,
+    Operand,
+    Reference,
+    SDVariable,
+    VariableType,
+    constant,
+    to_array,
+)
 from samediff.initializers import Initializer, initial_values
 from samediff.namespaces import Bound, Namespace, bound
 from samediff.ops import control_flow, tensor_array
@@ -121,6 +131,8 @@ class SameDiff(Edits, Explanations):
 
         `init` is a scheme such as "xavier" or "relu", a number, or `f(rng, shape)`.
         """
+        if not isinstance(name, str | None):
+            raise ArgumentError("a variable's name comes first", "Write sd.var(name, array).")
         if (array is None) == (shape is None) or (array is not None and init is not None):
             raise ArgumentError(f"variable {name!r} needs an array, or else a shape and an init")
         if shape is not None:
@@ -141,6 +153,9 @@ class SameDiff(Edits, Explanations):
         self, name: str | None, value: Any, dtype: DTypeLike | None, role: VariableType
     ) -> SDVariable:
         array = to_array(value, None if dtype is None else as_dtype(dtype))
+        with self.graph.reentered():
+            if role is VariableType.CONSTANT and current_scope().is_private:
+                return constant(array)  # A composite or a do_diff is being expanded.
         return self._leaf(name, TensorType(array.dtype, array.shape), role, array)
 
     def _leaf(
@@ -173,7 +188,7 @@ class SameDiff(Edits, Explanations):
     # Running.
 
     def output(
-        self, feeds: Feeds | None, *wanted: Reference, training: bool = False
+        self, feeds: Feeds | None, *wanted: References, training: bool = False
     ) -> dict[str, Array]:
         """The values of `wanted` by name; by default those of `outputs()`."""
         return dict(zip(*self._session.run(feeds, wanted or (*self.outputs(),), None, training)))
@@ -182,7 +197,7 @@ class SameDiff(Edits, Explanations):
         self,
         inputs: References,
         outputs: References,
-        updates: Mapping[Any, Reference] | None = None,
+        updates: Mapping[Any, Operand] | None = None,
         *,
         training: bool = False,
     ) -> Function:
@@ -194,15 +209,15 @@ class SameDiff(Edits, Explanations):
 
     # Gradients.
 
-    def set_loss_variables(self, *losses: Reference) -> None:
+    def set_loss_variables(self, *losses: References) -> None:
         """Make the loss the sum of all elements of `losses`."""
-        self.graph.set_loss_variables(losses)
+        self.graph.set_loss_variables(leaves(losses))
 
     def get_loss_variables(self) -> list[str]:
         return [y.name for y in loss_variables(self.graph)]
 
     def calculate_gradients(
-        self, feeds: Feeds | None, *wrt: Reference, training: bool = False
+        self, feeds: Feeds | None, *wrt: References, training: bool = False
     ) -> dict[str, Array]:
         """The loss's gradient for each of `wrt`, by name; by default for every trainable one."""
         return dict(zip(*self._session.run(feeds, (), wrt, training)))
@@ -248,7 +263,7 @@ class SameDiff(Edits, Explanations):
         found = gradients.jvp(
             self._variables(y), self._variables(x), _paired_with(x, tangent), name
         )
-        return found[0] if isinstance(y, SDVariable | str) else found
+        return _like(y, found)
 
     def jacobian(self, y: Reference, x: Reference, *, name: str | None = None) -> SDVariable:
         """The gradient of each element of `y`, with shape `y.shape + x.shape`."""
@@ -259,15 +274,18 @@ class SameDiff(Edits, Explanations):
         """The second derivatives of the sum of `y`, with shape `x.shape + x.shape`."""
         return self.jacobian(self.gradients(y, x)[0], x, name=name)
 
-    def hvp(self, y: Reference, x: Reference, v: Operand, *, name: str | None = None) -> SDVariable:
-        """The Hessian of the sum of `y` times `v`, without forming it; shaped like `x`."""
-        return self.gradients(self.gradients(y, x)[0], x, v, name=name)[0]
+    def hvp(self, y: Reference, x: References, v: Any, *, name: str | None = None) -> Any:
+        """The Hessian of the sum of `y` times `v`, without forming it; shaped like `x`.
+
+        Given lists for `x` and `v`, it gives a list.
+        """
+        return _like(x, self.gradients(self.gradients(y, x), x, _paired_with(x, v), name=name))
 
     def vmap(
         self,
         function: Callable[..., Any],
         in_axes: int | Sequence[int | None] = 0,
-        out_axes: int = 0,
+        out_axes: int | Sequence[int] = 0,
     ) -> Callable[..., Any]:
         """`function` on each example along `in_axes` (None: shared), stacked along `out_axes`."""
         return bound(transforms.vmap(function, in_axes, out_axes), self.graph)
@@ -283,7 +301,7 @@ class SameDiff(Edits, Explanations):
     def check_gradients(
         self,
         feeds: Feeds | None = None,
-        *wrt: Reference,
+        *wrt: References,
         step: float = 1e-5,
         rtol: float = 1e-5,
         atol: float = 1e-6,
@@ -297,7 +315,7 @@ class SameDiff(Edits, Explanations):
         floats = [x for x in fed if is_inexact(x.dtype)]
         gradient_check.check_gradients(
             loss_variables(self.graph),
-            self._variables(wrt) or [*self.graph.trainable(), *floats],
+            self._variables(leaves(wrt)) or [*self.graph.trainable(), *floats],
             fed,
             self.backend,
             step=step,
@@ -356,7 +374,12 @@ class SameDiff(Edits, Explanations):
 
 
 def _as_tuple(references: References) -> tuple[Reference, ...]:
-    return (references,) if isinstance(references, SDVariable | str) else tuple(references)
+    single = isinstance(references, SDVariable | str) or not isinstance(references, Iterable)
+    return (references,) if single else tuple(references)  # type: ignore[return-value]
+
+
+def _like(references: References, found: list[SDVariable]) -> Any:
+    return found[0] if isinstance(references, SDVariable | str) else found
 
 
 def _paired_with(references: References, values: Any) -> Sequence[Any]:

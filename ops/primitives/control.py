@@ -19,9 +19,12 @@ from samediff.graph.sizes import Dim, Shape, sources
 from samediff.graph.types import TensorType, joined_element
 from samediff.graph.variable import SDVariable
 from samediff.ops.primitives.base import Primitive
+from samediff.ops.primitives.movement import reshaped
 
 STEP = TensorType(INT64, ())
 Step = Callable[..., Sequence[SDVariable]]
+
+_CHANGING_SHAPE_HINT = "Collect values in a TensorArray, or give while_loop shape_invariants."
 
 
 class Loop(DifferentialFunction):
@@ -76,6 +79,7 @@ class Loop(DifferentialFunction):
                 f"loop variable {i - self.conditional}",
                 "before a step",
                 "after it",
+                _CHANGING_SHAPE_HINT,
             )
         final = [x.type._replace(weak=False) for x in self.state]
         return [
@@ -187,7 +191,9 @@ def revealed_inside(shape: Shape, body: Body) -> bool:
     return any(x.scope.is_inside(body.scope) for size in shape for x in sources(size))
 
 
-def agreed_type(a: TensorType, b: TensorType, role: str, first: str, second: str) -> TensorType:
+def agreed_type(
+    a: TensorType, b: TensorType, role: str, first: str, second: str, hint: str | None = None
+) -> TensorType:
     """The one type that a value must have on two paths."""
     mismatch = f"{role} is {a} {first} but {b} {second}"
     if a.dtype != b.dtype or (a.element is None) != (b.element is None):
@@ -196,7 +202,7 @@ def agreed_type(a: TensorType, b: TensorType, role: str, first: str, second: str
         return TensorType(a.dtype, b.sizes if a.sizes is None else a.sizes)
     if len(a.sizes) != len(b.sizes):
         raise ShapeError(mismatch)
-    sizes = tuple(require_equal(m, n, mismatch) for m, n in zip(a.sizes, b.sizes))
+    sizes = tuple(require_equal(m, n, mismatch, hint) for m, n in zip(a.sizes, b.sizes))
     return TensorType(a.dtype, sizes, element=joined_element(a.element, b.element))
 
 
@@ -227,11 +233,23 @@ def _record_loop(
     def traced(counter: SDVariable, *state: SDVariable) -> Sequence[SDVariable]:
         scope = current_scope()
         scope.step, scope.steps = counter, None if conditional else limit
-        return step(counter, *state)
+        results = step(counter, *state)
+        return [*map(_with_sizes_of, state, results), *results[len(state) :]]
 
     body = Body.trace(traced, [STEP, *types])
     op = Loop(body=body, limit=limit, conditional=conditional, checkpoint=checkpoint)
     return op.apply(*initial, *body.captures)
+
+
+def _with_sizes_of(before: SDVariable, after: SDVariable) -> SDVariable:
+    """A size that only the data of a step reveals has to be checked within that step."""
+    old, new = before.type.sizes or (), after.type.sizes or ()
+    if old == new or len(old) != len(new) or not any(map(sources, new)):
+        return after
+    reason = "an axis of a loop variable has size {0} before a step but {1} after it"
+    for m, n in zip(old, new):
+        require_equal(m, n, reason, _CHANGING_SHAPE_HINT)
+    return reshaped(after, old)
 
 
 def branch(condition: SDVariable, if_true: Step, if_false: Step) -> Sequence[SDVariable]:

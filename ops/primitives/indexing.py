@@ -95,7 +95,8 @@ class Check(DifferentialFunction):
         return [value]
 
     def do_diff(self, grads: list[SDVariable]) -> Gradients:
-        return [*grads, *[None] * (len(self.args) - 1)]
+        """The gradient is checked too, since it may be wanted without the value."""
+        return [self(*grads, *self.args[1:]), *[None] * (len(self.args) - 1)]
 
 
 class Gather(Selecting):
@@ -150,8 +151,9 @@ class Scatter(Selecting):
         if self.mode == "add":
             found = [g, Gather()(g, *indices)]
         elif self.mode == "set":
-            cleared = self(g, zeros_of(updates.type), *indices)
-            found = [cleared, _of_last_writes(Gather()(g, *indices), x.sizes, indices)]
+            # Reading comes first, so that in a loop `g` can then be cleared in place.
+            read = _of_last_writes(Gather()(g, *indices), x.sizes, indices)
+            found = [self(g, zeros_of(updates.type), *indices), read]
         else:
             kept = (x == self.output) | (x != x)
             won = (updates == Gather()(self.output, *indices)) | (updates != updates)

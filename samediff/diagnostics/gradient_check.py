@@ -3,18 +3,43 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from copy import copy as shallow_copy
+from typing import Any
 
 import numpy as np
 
 from samediff.autodiff.gradients import gradients
 from samediff.errors import GradientError
-from samediff.graph.dtypes import FLOAT64, Array, is_complex, is_inexact, promote
+from samediff.graph.dtypes import FLOAT64, Array, as_dtype, is_complex, promote
+from samediff.graph.function import DifferentialFunction
 from samediff.graph.graph import Graph
-from samediff.graph.replay import Replayer
+from samediff.graph.replay import Body, Replayer
 from samediff.graph.traversal import ancestors
 from samediff.graph.variable import SDVariable, VariableType
 from samediff.runtime.feeds import converted_feeds, require_inputs
+from samediff.runtime.function import Function
 from samediff.runtime.session import Session
+
+_NARROW = ("float16", "bfloat16", "float32", "complex64")
+
+
+class _Widener(Replayer):
+    """Records in double precision whatever names a narrower float, as a cast does."""
+
+    def properties(self, op: DifferentialFunction) -> dict[str, Any]:
+        return {key: _widened(value) for key, value in super().properties(op).items()}
+
+
+def _widened(value: Any) -> Any:
+    if isinstance(value, Body):
+        value = shallow_copy(value)
+        value.replayer = _Widener
+    elif (
+        isinstance(value, str | type | np.dtype)
+        and getattr(value, "__name__", str(value)) in _NARROW
+    ):
+        return promote(as_dtype(value), FLOAT64)
+    return value
 
 
 def check_gradients(
@@ -36,11 +61,11 @@ def check_gradients(
         if x.creator is not None or (x.value is None and x not in values):
             raise GradientError(f"{x.label} is neither stored nor fed, so it cannot be varied")
     # A copy in double precision, whose inputs are the variables that are fed or varied.
-    copy, replayer, arrays = Graph(), Replayer(), {}
+    copy, replayer, arrays = Graph(), _Widener(), {}
     for x in dict.fromkeys([*values, *wrt, *leaves]):
         if x.type.weak:
             continue
-        dtype = promote(x.dtype, FLOAT64) if is_inexact(x.dtype) else x.dtype
+        dtype = _widened(x.dtype)
         value = np.array(values.get(x, x.value), dtype)
         is_input = x in values or x in set(wrt)
         role = VariableType.PLACEHOLDER if is_input else VariableType.CONSTANT
@@ -55,13 +80,19 @@ def check_gradients(
     session, inputs = Session(copy, backend), [replayer.variable(x) for x in arrays]
     slopes = gradients([total], [replayer.variable(x) for x in wrt])
     loss = session.function(inputs, total, {}, training=False)
-    analytic = session.function(inputs, slopes, {}, training=False)(*arrays.values())
+
+    def call(function: Function) -> Any:
+        """Every call draws the same random values."""
+        copy.random_state.set_array(losses[0].graph.random_state.get_arr())
+        return function(*arrays.values())
+
+    analytic = call(session.function(inputs, slopes, {}, training=False))
 
     def difference(array: Array, index: tuple[int, ...], direction: complex) -> float:
         original, ends = array[index], []
         for sign in (1, -1):
             array[index] = original + sign * step * direction
-            ends.append(float(loss(*arrays.values())))
+            ends.append(float(call(loss)))
         array[index] = original
         return (ends[0] - ends[1]) / (2 * step)
 

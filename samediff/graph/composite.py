@@ -253,6 +253,10 @@ class Composite(Generic[P, R]):
                 self._signature.bind(*args, **kwargs)
             except TypeError as error:
                 raise DTypeError(f"{self.__name__}: {error}") from None
+            raise DTypeError(
+                f"{self.__name__}: a composite cannot have *args or **kwargs",
+                "Take several arrays as one Sequence[SDVariable].",
+            )
         return arguments
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from samediff.errors import FeedTypeError, SameDiffError
-from samediff.graph.dtypes import Array, DataType, is_integer, kind
+from samediff.graph.dtypes import BOOL, UINT64, Array, DataType, is_integer, kind
 
 _KIND_ORDER = {"b": 0, "u": 1, "i": 1, "f": 2, "c": 3}
 
@@ -22,12 +22,28 @@ def convert(value: Any, dtype: DataType, role: str) -> Array:
         raise
     except (ValueError, TypeError) as error:
         raise FeedTypeError(f"{role} is not an array: {error}") from None
+    if array.dtype.kind in "fO" and array.dtype != dtype and _holds_python_integers(value):
+        array = _from_wide_integers(value, dtype, role)
     if array.dtype != dtype and array.size:
         _check_cast(array, dtype, role)
     with np.errstate(all="ignore"):
         converted = np.require(array, dtype, ["C", "ALIGNED", "ENSUREARRAY"])
     # An equal dtype may be another object (long long for int64); native code compares identity.
     return converted.view(dtype) if converted.dtype is not dtype else converted
+
+
+def _holds_python_integers(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return all(map(_holds_python_integers, value))
+    return isinstance(value, int)
+
+
+def _from_wide_integers(value: Any, dtype: DataType, role: str) -> Array:
+    """Left to itself, NumPy makes floats or objects of integers beyond int64."""
+    try:
+        return np.array(value, UINT64 if dtype == BOOL else dtype)
+    except OverflowError:
+        raise FeedTypeError(f"{role} holds an integer that does not fit in {dtype}") from None
 
 
 def _check_cast(array: Array, dtype: DataType, role: str) -> None:

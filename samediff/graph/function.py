@@ -9,25 +9,26 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar, dataclass_transf
 
 from samediff.errors import (
     ArgumentError,
+    DTypeError,
     GradientError,
     SameDiffError,
     ShapeError,
     UnsupportedError,
 )
 from samediff.graph.dtypes import Array, DataType, as_dtype, promote
-from samediff.graph.scope import Scope
+from samediff.graph.scope import Recorder, Scope
 from samediff.graph.seams import formats
 from samediff.graph.shapes import broadcast_shapes
 from samediff.graph.site import Site
-from samediff.graph.sizes import Dim, Shape, Size, Symbol, sources, unknowns
+from samediff.graph.sizes import Dim, Shape, Size, Symbol, named_size, sources, unknowns
 from samediff.graph.trees import leaves
 from samediff.graph.types import TensorType
-from samediff.graph.variable import Operand, SDVariable, VariableType, as_variables
+from samediff.graph.variable import Operand, SDVariable, VariableType, as_variables, variables_in
 
 if TYPE_CHECKING:
     from samediff.graph.replay import Replayer
 
-Error = TypeVar("Error", bound=SameDiffError)
+Error = TypeVar("Error", bound=Exception)
 Gradients = Sequence[SDVariable | None]
 # An axis of None is one that only the data reveals.
 OutputShapes = Sequence[Sequence[Dim | None] | None]
@@ -54,8 +55,13 @@ class OpType(Enum):
 class _Properties:
     """Keyword arguments become attributes; annotations in the class declare them."""
 
-    def __init__(self, **properties: Any) -> None:
+    def __init__(self, *placement: Any, **properties: Any) -> None:
         self.__dict__.update(properties)
+        if placement:
+            self._record_in(*placement)
+
+    def _record_in(self, sd: Any, *operands: Operand) -> None:
+        raise NotImplementedError
 
     @property
     def properties(self) -> dict[str, Any]:
@@ -76,6 +82,11 @@ class DifferentialFunction(_Properties):
     >>> sd = SameDiff()
     >>> Scale(factor=3.0)(sd.constant([1.0, 2.0])).eval().tolist()
     [3.0, 6.0]
+
+    As in SameDiff, an op that is given a graph and its arguments records itself.
+
+    >>> Scale(sd, sd.constant(2.0), factor=4.0).output.eval().item()
+    8.0
     """
 
     # Slots hold the node's place in its graph, which leaves `__dict__` to the properties.
@@ -89,7 +100,7 @@ class DifferentialFunction(_Properties):
 
     if TYPE_CHECKING:
 
-        def __init__(self, **properties: Any) -> None:
+        def __init__(self, *placement: Any, **properties: Any) -> None:
             self.args: tuple[SDVariable, ...]
             self.outputs: tuple[SDVariable, ...]
             self.own_name: str
@@ -116,7 +127,7 @@ class DifferentialFunction(_Properties):
         return [promote(*dtypes)]
 
     def calculate_output_shape(self, shapes: list[Shape]) -> OutputShapes:
-        """One shape for each output. By default the arguments' broadcast shape."""
+        """One shape for each output, or one for all. By default the arguments' broadcast shape."""
         return [broadcast_shapes(*shapes)]
 
     def compute(self, *arrays: Any) -> Sequence[Array]:
@@ -138,11 +149,14 @@ class DifferentialFunction(_Properties):
 
     def infer(self) -> Sequence[TensorType]:
         """The types of the outputs, from those of the arguments."""
-        dtypes = map(as_dtype, self.calculate_output_data_types([x.dtype for x in self.args]))
+        dtypes = self.calculate_output_data_types([x.dtype for x in self.args])
         if any(x.type.sizes is None for x in self.args):
-            return [TensorType(dtype, None) for dtype in dtypes]
-        shapes = self.calculate_output_shape([x.sizes for x in self.args])
-        return [TensorType(d, _with_symbols(s)) for d, s in zip(dtypes, shapes, strict=True)]
+            return [TensorType(as_dtype(dtype), None) for dtype in dtypes]
+        shapes = list(map(_with_symbols, self.calculate_output_shape([x.sizes for x in self.args])))
+        shapes *= len(dtypes) if len(shapes) == 1 else 1
+        if len(shapes) != len(dtypes):
+            raise ShapeError(f"it gives {len(shapes)} shapes for {len(dtypes)} dtypes")
+        return [TensorType(as_dtype(dtype), shape) for dtype, shape in zip(dtypes, shapes)]
 
     # Recording.
 
@@ -156,11 +170,29 @@ class DifferentialFunction(_Properties):
         scope, args = as_variables(operands)
         return scope.root.record(self.placed(scope, args), name)
 
+    def _record_in(self, sd: Any, *operands: Operand) -> None:
+        graph = None if isinstance(sd, SDVariable) else getattr(sd, "graph", None)
+        if not isinstance(graph, Recorder):
+            op = type(self).__name__
+            raise DTypeError(
+                f"{op} takes its properties by keyword, and its arguments only after a graph",
+                f"Write {op}()(x) or {op}(sd, x).output.",
+            )
+        if len(operands) == 1 and isinstance(operands[0], list | tuple) and variables_in(operands):
+            operands = tuple(operands[0])
+        with graph.reentered():
+            scope, args = as_variables(operands)
+        self._place(scope, args)
+        self.outputs = scope.root.record(self, self.__dict__.pop("name", None))
+
     def placed(self, scope: Scope, args: tuple[SDVariable, ...]) -> Self:
         op = self.with_properties(self.__dict__)
-        op.scope, op.args, op.outputs = scope, args, ()
-        op.own_name, op.site, op.source, op.backward = "", None, None, False
+        op._place(scope, args)
         return op
+
+    def _place(self, scope: Scope, args: tuple[SDVariable, ...]) -> None:
+        self.scope, self.args, self.outputs = scope, args, ()
+        self.own_name, self.site, self.source, self.backward = "", None, None, False
 
     def with_properties(self, properties: dict[str, Any]) -> Self:
         """An unrecorded op of the same class."""
@@ -179,10 +211,14 @@ class DifferentialFunction(_Properties):
 
     def replay(self, replayer: Replayer) -> Sequence[SDVariable | None]:
         """Record this op again, on the replayer's counterparts of its arguments."""
-        op = self.with_properties({k: replayer.sizes_in(v) for k, v in self.__dict__.items()})
+        op = self.with_properties(replayer.properties(self))
         return op.apply(*[replayer.variable(x) for x in self.args])
 
     # The node in its graph.
+
+    @property
+    def is_built_in(self) -> bool:
+        return type(self).__module__.startswith("samediff.")
 
     def arg(self, i: int = 0) -> SDVariable:
         return self.args[i]
@@ -218,7 +254,7 @@ class DifferentialFunction(_Properties):
         """The TensorFlow ops that are imported as this one."""
         return tuple(formats["foreign_names"]("tensorflow", self.op_name))
 
-    def replace_arg(self, i: int, variable: SDVariable) -> None:
+    def replace_arg(self, i: int, variable: SDVariable | str) -> None:
         """Read argument `i` from `variable`, and infer everything downstream again."""
         self.output.graph.replace_arg(self, i, variable)
 
@@ -249,10 +285,17 @@ class DifferentialFunction(_Properties):
     def blame(self, error: Error) -> Error:
         """Make `error` name the user's op behind this one, with its arguments and its line."""
         op = self.source or self
-        if op.site is not None and error.op_name is None:
+        if not isinstance(
+            error, SameDiffError
+        ):  # It comes from the user's code, so keeps its type.
+            if op.site is not None and not hasattr(error, "__notes__"):
+                error.add_note(str(self.blame(SameDiffError("raised in this op"))))
+        elif op.site is not None and error.op_name is None:
             error.op_name = f"gradient of {op.op_name}" if self.backward else op.op_name
             error.context = [
-                f"{role} = {x.label}  {x.type}" for role, x in zip(op.arg_labels(), op.args)
+                f"{role} = {x.label}  {x.type}"
+                for role, x in zip(op.arg_labels(), op.args)
+                if x.name or not x.type.weak
             ]
             error.context.append(f"built at {op.site}: {op.site.code}".removesuffix(": "))
         return error
@@ -272,8 +315,9 @@ def claim_sizes(output: SDVariable, described: TensorType) -> None:
 
 
 def _with_symbols(shape: Sequence[Dim | None] | None) -> Shape | None:
-    if shape is None:
-        return None
-    return tuple(
-        Revealed().size if n is None else n if isinstance(n, Size) else int(n) for n in shape
-    )
+    def size(n: Dim | str | None) -> Dim:
+        if isinstance(n, str):
+            return named_size(n)
+        return Revealed().size if n is None else n if isinstance(n, Size) else int(n)
+
+    return None if shape is None else tuple(map(size, shape))

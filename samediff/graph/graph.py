@@ -11,7 +11,6 @@ from numpy.typing import ArrayLike
 from samediff.errors import (
     DTypeError,
     GraphError,
-    SameDiffError,
     ShapeError,
     UnknownNameError,
     suggest,
@@ -63,8 +62,9 @@ class Graph(Recorder):
         try:
             with op.scope.entered():
                 outputs = op.add_outputs(op.infer())
-        except SameDiffError as error:
-            raise op.blame(error) from None
+        except Exception as error:
+            op.blame(error)
+            raise
         if not op.scope.scratch:
             self._enter_names(op, name)
         return outputs
@@ -97,7 +97,7 @@ class Graph(Recorder):
         """The variable that a name or a variable of this graph refers to."""
         if isinstance(reference, SDVariable):
             # A user's composite may name its graph while it is being expanded elsewhere.
-            if reference.scope.root is not self and not reference.scope.root.expands:
+            if reference.scope.root is not self and not reference.scope.is_private:
                 raise GraphError(f"{reference.label} belongs to another graph")
             require_present(reference)
             return reference
@@ -107,6 +107,16 @@ class Graph(Recorder):
             hint = suggest(reference, self.variables)
             raise UnknownNameError(f"the graph has no variable named {reference!r}", hint)
         return self.variables[reference]
+
+    def variable_or_axis(self, name: str) -> SDVariable | str:
+        if not any(name in (x.shape or ()) for x in self.placeholders()):
+            return self.find(name)
+        if name in self.variables:
+            raise GraphError(
+                f"{name!r} is the name of both a variable and an axis",
+                f"Use sd[{name!r}] for the one, and x.sizes for the other.",
+            )
+        return name
 
     def placeholders(self) -> list[SDVariable]:
         return [x for x in self.variables.values() if x.variable_type is VariableType.PLACEHOLDER]

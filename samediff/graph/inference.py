@@ -98,13 +98,19 @@ def _run_on_any_rank(body: BodyCall, args: Sequence[SDVariable], scratch: Scope)
         reason = f"the number of results depends on the unknown rank of {unranked[0].label}"
         raise ShapeError(reason, "Give its placeholder a shape.")
     alternatives = zip(*(types for types, _ in outcomes))
-    return [t._replace(sizes=_common_shape(a)) for t, a in zip(types, alternatives)], form
+    return list(map(_common_type, alternatives)), form
 
 
 def _stand_in(x: SDVariable, rank: int, scratch: Scope) -> SDVariable:
     stand_in = SDVariable(scratch, x.type)
     stand_in.type = x.type._replace(sizes=tuple(Symbol(None, stand_in).size for _ in range(rank)))
     return stand_in
+
+
+def _common_type(types: Sequence[TensorType]) -> TensorType:
+    elements = [t.element for t in types if t.element]
+    element = _common_type(elements) if elements else None
+    return types[0]._replace(sizes=_common_shape(types), element=element)
 
 
 def _common_shape(types: Sequence[TensorType]) -> Shape | None:
@@ -118,11 +124,15 @@ def infer_with(op: DifferentialFunction, types: Sequence[TensorType]) -> Sequenc
     """The types that `op` would give if its arguments had these."""
     scratch = Scope(op.scope, scratch=True)
     args = [x if x.type == t else SDVariable(scratch, t) for x, t in zip(op.args, types)]
+    for x, stand_in in zip(op.args, args):
+        stand_in.name = x.name
+    trial = op.placed(scratch, tuple(args))
+    trial.site = op.site
     try:
         with scratch.entered():
-            return op.placed(scratch, tuple(args)).infer()
+            return trial.infer()
     except SameDiffError as error:
-        raise op.blame(error) from None
+        raise trial.blame(error) from None
 
 
 def infer_downstream(

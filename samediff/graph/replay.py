@@ -7,11 +7,10 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
-from samediff.graph.function import DifferentialFunction, Gradients
+from samediff.graph.function import DifferentialFunction, Gradients, claim_sizes
 from samediff.graph.scope import Scope, current_scope
-from samediff.graph.sizes import Atom, Dim, Size, rewrite_size
+from samediff.graph.sizes import Atom, Dim, Size, map_sizes, rewrite_size
 from samediff.graph.traversal import ancestors
-from samediff.graph.trees import map_tree
 from samediff.graph.types import TensorType
 from samediff.graph.variable import SDVariable, constant_holding
 
@@ -88,7 +87,11 @@ class Replayer:
         return old._replace(sizes=self.sizes_in(old.sizes), element=element)
 
     def sizes_in(self, tree: Any) -> Any:
-        return map_tree(lambda leaf: self.size(leaf) if type(leaf) is Size else leaf, tree)
+        return map_sizes(self.size, tree)
+
+    def properties(self, op: DifferentialFunction) -> dict[str, Any]:
+        """The properties of the counterpart of `op`."""
+        return {key: self.sizes_in(value) for key, value in op.__dict__.items()}
 
     def run(self, ops: Iterable[DifferentialFunction]) -> None:
         token = _replayers.set((self, *_replayers.get()))
@@ -118,6 +121,9 @@ class Replayer:
 class Body:
     """Ops in a scope of their own, from parameters to results. They may capture outer variables."""
 
+    # What `call` records the ops with.
+    replayer = Replayer
+
     def __init__(
         self, scope: Scope, parameters: Sequence[SDVariable], results: Sequence[SDVariable]
     ) -> None:
@@ -134,6 +140,8 @@ class Body:
         """The ops that `function` records when called on parameters of these types."""
         scope = Scope(current_scope())
         parameters = [SDVariable(scope, described) for described in types]
+        for parameter in parameters:
+            claim_sizes(parameter, parameter.type)
         with scope.entered():
             return cls(scope, parameters, function(*parameters))
 
@@ -141,7 +149,7 @@ class Body:
         self, arguments: Sequence[SDVariable], captured: Sequence[SDVariable] = ()
     ) -> list[SDVariable]:
         """Record the body in the current scope, with `captured` in place of its captures."""
-        replayer = Replayer(dict(zip(self.captures, captured)))
+        replayer = self.replayer(dict(zip(self.captures, captured)))
         for parameter, argument in zip(self.parameters, arguments, strict=True):
             replayer.bind(parameter, argument)
         replayer.run(self.ops)

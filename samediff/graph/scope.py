@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from samediff.graph.variable import SDVariable
 
 _current: ContextVar[Scope | None] = ContextVar("samediff_scope", default=None)
+_CLOSURE_HINT = "A composite or a do_diff can use only the variables that are its op's arguments."
 
 
 class Scope:
@@ -38,6 +39,11 @@ class Scope:
     @property
     def depth(self) -> int:
         return len(self.lineage) - 1
+
+    @property
+    def is_private(self) -> bool:
+        """Whether the library records here for its own ends, which may run a user's code."""
+        return self.scratch or self.root.expands
 
     def is_inside(self, other: Scope) -> bool:
         """Whether this is `other` or lies within it."""
@@ -74,6 +80,10 @@ class Recorder(Scope):
         """What a symbol of the user's graph stands for here."""
         return symbol.size
 
+    def variable_or_axis(self, name: str) -> SDVariable | str:
+        """What a string stands for where an array is expected: a variable, or an axis by name."""
+        return name
+
     def share_constant(self, constant: SDVariable, value: Array) -> SDVariable:
         """`constant`, or an equal one that this graph has already."""
         return constant
@@ -82,7 +92,7 @@ class Recorder(Scope):
     def reentered(self) -> Iterator[None]:
         """Record here, or in the body of this graph that is being built."""
         scope = _current.get()
-        inside = scope is not None and (scope.root is self or scope.root.expands)
+        inside = scope is not None and (scope.root is self or scope.is_private)
         with (scope if scope is not None and inside else self).entered():
             yield
 
@@ -111,7 +121,8 @@ def scope_of(variables: Sequence[SDVariable]) -> Scope:
             continue
         if variable.scope.root is not scope.root:
             raise GraphError(
-                f"{variables[0].label} and {variable.label} belong to different graphs"
+                f"{variables[0].label} and {variable.label} belong to different graphs",
+                _CLOSURE_HINT if scope.is_private else None,
             )
         require_present(variable)
         raise GraphError(

@@ -15,7 +15,7 @@ from samediff.graph.types import axis_name, format_shape
 def require_equal(a: Dim, b: Dim, reason: str, hint: str | None = None) -> Dim:
     """The size that `a` and `b` must both be. `reason` shows them as {0} and {1}."""
     if a != b:
-        require_zero(a - b, ShapeError(reason.format(_show(a), _show(b)), hint))
+        require_zero(a - b, _about_sizes(reason, a, b, hint))
     return clearer(a, b)
 
 
@@ -27,12 +27,18 @@ def clearer(a: Dim, b: Dim) -> Dim:
 def require_at_least(size: Dim, least: Dim, reason: str) -> None:
     """`reason` shows the two sizes as {0} and {1}."""
     if not never_negative(size - least):
-        require_zero(positive(least - size), ShapeError(reason.format(_show(size), _show(least))))
+        require_zero(positive(least - size), _about_sizes(reason, size, least))
 
 
 def require_rank(shape: Shape, rank: int, role: str) -> None:
     if len(shape) != rank:
         raise ShapeError(f"{role} must have {rank} axes, but its shape is {format_shape(shape)}")
+
+
+def _about_sizes(reason: str, a: Dim, b: Dim, hint: str | None = None) -> ShapeError:
+    error = ShapeError(reason.format(_show(a), _show(b)), hint)
+    error.template = reason, (a, b)
+    return error
 
 
 def _show(size: Dim) -> str:

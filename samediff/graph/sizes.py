@@ -16,7 +16,8 @@ from operator import attrgetter
 from typing import TYPE_CHECKING, Any, TypeAlias
 from weakref import WeakValueDictionary
 
-from samediff.errors import ShapeError
+from samediff.errors import ShapeError, UnsupportedError
+from samediff.graph.trees import leaves, map_tree
 
 if TYPE_CHECKING:
     from samediff.graph.variable import SDVariable
@@ -104,7 +105,7 @@ class Size:
 
     def __add__(self, other: Dim) -> Dim:
         if not isinstance(other, int | Size):
-            return NotImplemented
+            return self._beyond_the_algebra(other)
         terms = dict(self.terms)
         for monomial, factor in terms_of(other).items():
             terms[monomial] = terms.get(monomial, 0) + factor
@@ -112,7 +113,7 @@ class Size:
 
     def __mul__(self, other: Dim) -> Dim:
         if not isinstance(other, int | Size):
-            return NotImplemented
+            return self._beyond_the_algebra(other)
         terms: dict[Monomial, int] = {}
         for right, b in terms_of(other).items():
             for left, a in self.terms.items():
@@ -120,8 +121,23 @@ class Size:
                 terms[monomial] = terms.get(monomial, 0) + a * b
         return from_terms(terms)
 
+    def _beyond_the_algebra(self, other: Any) -> Any:
+        """A variable answers for itself. With a plain number there is no graph to record in."""
+        if not isinstance(other, int | float | complex | Size):
+            return NotImplemented
+        raise UnsupportedError(
+            f"the size {self} is known only at run time, so it has only + - * // % with integers",
+            "sd.size_at(x, axis) and sd.size(x) give a size as a variable.",
+        )
+
     __radd__ = __add__
     __rmul__ = __mul__
+    __truediv__ = __rtruediv__ = __lt__ = __le__ = __gt__ = __ge__ = _beyond_the_algebra
+
+    def __pow__(self, other: int) -> Dim:
+        if isinstance(other, int) and other >= 0:
+            return product([self] * other)
+        return self._beyond_the_algebra(other)  # type: ignore[no-any-return]
 
     def __neg__(self) -> Dim:
         return self * -1
@@ -239,6 +255,8 @@ def floor_divide(size: Dim, divisor: Dim) -> Dim:
         return 0
     if isinstance(size, int) and isinstance(divisor, int):
         return size // divisor
+    if isinstance(divisor, int) and divisor < 0:
+        return floor_divide(-size, -divisor)
     if size == divisor:
         return 1
     whole: dict[Monomial, int] = {}
@@ -296,6 +314,13 @@ def rewrite_size(size: Dim, value_of: Callable[[Atom], Dim]) -> Dim:
 def nominal(size: Dim) -> int:
     """A typical value, for comparing costs."""
     return size if isinstance(size, int) else int(rewrite_size(size, lambda _: NOMINAL_SIZE))
+
+
+def map_sizes(function: Callable[[Size], Dim], tree: Any) -> Any:
+    """`tree` with `function` applied to its open sizes; the same object if it has none."""
+    if not any(type(leaf) is Size for leaf in leaves(tree)):
+        return tree
+    return map_tree(lambda leaf: function(leaf) if type(leaf) is Size else leaf, tree)
 
 
 def format_size(size: Dim, name_of: Callable[[Atom], str]) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 from samediff.graph.function import DifferentialFunction
 from samediff.graph.variable import SDVariable
@@ -34,6 +34,12 @@ def ancestors(
     # An op is numbered after its arguments, and an edit renumbers what it touches.
     ops.sort(key=lambda op: op.serial)
     return ops, frontier
+
+
+def older_than(variables: Sequence[SDVariable]) -> Callable[[SDVariable], bool]:
+    """A test for what was recorded too early to depend on any of `variables`."""
+    first = min((x.creator.serial if x.creator else -1 for x in variables), default=-1)
+    return lambda x: x.creator is None or x.creator.serial <= first
 
 
 def users_of(ops: Iterable[DifferentialFunction]) -> dict[SDVariable, list[DifferentialFunction]]:

@@ -12,7 +12,7 @@ def map_tree(function: Callable[[Any], Any], tree: Any) -> Any:
         items = [map_tree(function, item) for item in tree]
         return tree._make(items) if hasattr(tree, "_make") else type(tree)(items)
     if isinstance(tree, dict):
-        return {key: map_tree(function, tree[key]) for key in sorted(tree)}
+        return {key: map_tree(function, tree[key]) for key in sorted(tree, key=str)}
     if isinstance(tree, slice):
         return slice(*(map_tree(function, end) for end in (tree.start, tree.stop, tree.step)))
     return function(tree)

@@ -103,7 +103,9 @@ class SDVariable(ArrayMethods):
         """How messages refer to it."""
         if self.name:
             return repr(self.name)
-        return "a value" if self.value is None or self.value.ndim else str(self.value)
+        if self.value is not None:
+            return "an array" if self.value.ndim else str(self.value)
+        return "an argument of the body" if self.creator is None else "a value"
 
     @property
     def graph(self) -> Graph:
@@ -222,10 +224,14 @@ def as_variables(operands: Sequence[Any]) -> tuple[Scope, tuple[SDVariable, ...]
 
 
 def as_variable(operand: Any, scope: Scope | None = None) -> SDVariable:
-    """`operand` as a variable: a constant, the value of a size, or a stack of a nested list."""
+    """`operand` as a variable: a named one, a constant, a size's value, or a stacked list."""
     if isinstance(operand, SDVariable):
         return operand
     scope = scope or current_scope()
+    if isinstance(operand, str) and not scope.scratch:
+        operand = scope.root.variable_or_axis(operand)
+        if isinstance(operand, SDVariable):
+            return operand
     if isinstance(operand, Size | str):
         with scope.entered():
             size: SDVariable = operators["size_value"](operand)

@@ -24,7 +24,7 @@ from samediff.graph.variable import SDVariable, VariableType, constant
 from samediff.ops.base.shaping import as_type
 from samediff.ops.primitives.control import nested_ops
 from samediff.ops.primitives.indexing import SizeValue
-from samediff.ops.primitives.movement import reshaped
+from samediff.ops.primitives.movement import broadcast, reshaped
 from samediff.passes.plan import Plan, Request
 from samediff.passes.workbench import Expansion
 
@@ -96,6 +96,7 @@ def _expand_once(
 
 
 def _fitted(value: SDVariable, target: SDVariable) -> SDVariable:
+    value = broadcast(value, target.sizes) if value.type.weak else value
     require_same_shape(value.sizes, target.sizes, "the update", target.label)
     return reshaped(as_type(value, target.dtype), target.sizes)
 

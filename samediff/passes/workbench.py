@@ -10,7 +10,7 @@ from samediff.graph.composite import CustomGradient
 from samediff.graph.dtypes import Array
 from samediff.graph.function import DifferentialFunction
 from samediff.graph.replay import Alias, provenance
-from samediff.graph.scope import Recorder, Scope
+from samediff.graph.scope import Recorder, Scope, current_scope
 from samediff.graph.shapes import padded_shape
 from samediff.graph.sizes import Atom, Dim, positive, sources
 from samediff.graph.variable import SDVariable
@@ -40,10 +40,14 @@ class Workbench(Recorder):
         op.source, op.backward = provenance.get()
         try:
             with op.scope.entered():
-                expanded = op.expand()
+                expanded = self.expanded(op)
                 return self.record_primitive(op) if expanded is None else tuple(expanded)
-        except SameDiffError as error:
-            raise op.blame(error) from None
+        except Exception as error:
+            op.blame(error)
+            raise
+
+    def expanded(self, op: DifferentialFunction) -> Sequence[SDVariable] | None:
+        return op.expand()
 
     def record_primitive(self, op: DifferentialFunction) -> Outputs:
         key = self.identity(op)
@@ -63,7 +67,9 @@ class Workbench(Recorder):
         """What two ops share if they compute the same; None for one that never merges."""
         if isinstance(op, Alias | Loop | Branch | CustomGradient):
             return None
-        key = (type(op), *map(id, op.args), *op.__dict__.items())
+        # Equal properties may still differ in meaning, as 0.0 and -0.0 or 1 and True do.
+        spelling = "" if isinstance(op, Primitive) else repr(op.__dict__)
+        key = (type(op), spelling, *map(id, op.args), *op.__dict__.items())
         try:
             hash(key)
         except TypeError:  # A custom op may have any property.
@@ -111,16 +117,33 @@ class Expansion(Workbench):
         self.random_state = random_state
         self.assumptions: dict[Dim, None] = {}
         self._sizes = sizes
-        self._unchecked: dict[Dim, SameDiffError] = {}
+        # The checks made for the op being expanded, and those that no op waits for yet.
+        self._checks: list[SDVariable] = []
+        self._unawaited: list[SDVariable] = []
 
     def resolve(self, symbol: Atom) -> Dim:
         return self._sizes.get(symbol, symbol.size)
 
     def assume_zero(self, size: Dim, error: SameDiffError) -> None:
-        if sources(size):
-            self._unchecked[size] = error
-        elif size != 0:
-            self.assumptions[size] = None
+        if not sources(size):
+            if size != 0:
+                self.assumptions[size] = None
+            return
+        reason, shown = error.template or (error.reason.replace("{", "{{").replace("}", "}}"), ())
+        if all(current_scope().is_inside(x.scope) for n in (size, *shown) for x in sources(n)):
+            holds, reason = size_value(size) == 0, "\n  ".join(filter(None, [reason, error.hint]))
+            passed = checked(holds, holds, type(error), reason, *map(size_value, shown))
+            self._checks.append(passed)
+            self._unawaited.append(passed)
+
+    def expanded(self, op: DifferentialFunction) -> Sequence[SDVariable] | None:
+        """Each result waits for all the checks, since the op that awaits one may go unused."""
+        outer, self._checks = self._checks, []
+        try:
+            results, checks = op.expand(), self._checks
+        finally:
+            self._checks = outer
+        return results and [_after(y, checks, op.scope) for y in results]
 
     def record_primitive(self, op: DifferentialFunction) -> Outputs:
         if isinstance(op, Elementwise):
@@ -129,15 +152,17 @@ class Expansion(Workbench):
 
     def before_placing(self, op: DifferentialFunction) -> None:
         """Make the op wait for the checks that it, or the composite around it, relies on."""
-        if not op.args or not self._unchecked:
-            return
-        unchecked, self._unchecked = self._unchecked, {}
-        first = op.args[0]
-        for size, error in unchecked.items():
-            if all(op.scope.is_inside(x.scope) for x in sources(size)):
-                reason = error.reason.replace("{", "{{").replace("}", "}}")
-                first = checked(first, size_value(size) == 0, type(error), reason)
-        op.args = (first, *op.args[1:])
+        if op.args and self._unawaited:
+            checks, self._unawaited = self._unawaited, []
+            op.args = (_after(op.args[0], checks, op.scope), *op.args[1:])
+
+
+def _after(x: SDVariable, checks: Sequence[SDVariable], scope: Scope) -> SDVariable:
+    """`x`, usable only once those of `checks` that `scope` can see have passed."""
+    for passed in checks:
+        if scope.is_inside(passed.scope):
+            x = checked(x, passed, ShapeError, "")
+    return x
 
 
 def _broadcast_by_data(args: Sequence[SDVariable]) -> Outputs:

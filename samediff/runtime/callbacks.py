@@ -44,7 +44,7 @@ class Callbacks:
         results = None if reveals else self._waiting.pop((number, address), None)
         if results is None:
             # A user's op might keep its arguments, whose memory will be used again.
-            lend = read_only if type(op).__module__.startswith("samediff.") else np.array
+            lend = read_only if op.is_built_in else _lasting
             arguments = [
                 lend(_at(place, x, sizes)) if place else None for place, x in zip(places, op.args)
             ]
@@ -56,6 +56,10 @@ class Callbacks:
             return
         for place, y, result in zip(places[len(op.args) :], op.outputs, results):
             _at(place, y, sizes)[...] = result
+
+
+def _lasting(array: Array) -> Array:
+    return read_only(array.copy())
 
 
 def _at(address: int, x: SDVariable, sizes: dict[Atom, int]) -> Array:

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
-from samediff.errors import DTypeError, SameDiffError, ShapeError
+from samediff.errors import DTypeError, ShapeError
 from samediff.graph.dtypes import Array
 from samediff.graph.function import DifferentialFunction
-from samediff.graph.sizes import Atom, Size, substitute
-from samediff.graph.trees import map_tree
+from samediff.graph.sizes import Atom, map_sizes, substitute
 from samediff.graph.types import format_shape
 from samediff.graph.variable import SDVariable
 
@@ -20,17 +20,19 @@ def evaluate(
 ) -> list[Array]:
     """The outputs of `op`. The sizes that it reveals are added to `sizes`."""
     try:
-        results = with_sizes(op, sizes).compute(*arrays)
-        if not isinstance(results, list | tuple) or len(results) != len(op.outputs):
-            raise ShapeError(f"compute must return a list of {len(op.outputs)} arrays")
+        results: Any = with_sizes(op, sizes).compute(*arrays)
+        results = results if isinstance(results, list | tuple) else [results]
+        if len(results) != len(op.outputs):
+            raise ShapeError(
+                f"compute gave {len(results)} arrays, but {len(op.outputs)} were inferred",
+                "calculate_output_data_types says how many outputs there are.",
+            )
         results = [np.asarray(result) for result in results]
         for i, axis, symbol in op.revealed_sizes():
             sizes[symbol] = (*results[i].shape, *[0] * (axis + 1))[axis]
         return [_as_inferred(result, y, sizes) for result, y in zip(results, op.outputs)]
-    except SameDiffError as error:
-        raise op.blame(error) from None
     except Exception as error:
-        error.add_note(str(op.blame(SameDiffError("raised while computing this op"))))
+        op.blame(error)
         raise
 
 
@@ -39,7 +41,7 @@ def with_sizes(op: DifferentialFunction, sizes: dict[Atom, int]) -> Differential
     if not sizes or not op.__dict__:
         return op
     concrete = op.with_properties(
-        map_tree(lambda x: substitute(x, sizes) if type(x) is Size else x, op.__dict__)
+        {k: map_sizes(lambda n: substitute(n, sizes), v) for k, v in op.__dict__.items()}
     )
     concrete.args, concrete.outputs = op.args, op.outputs
     concrete.source, concrete.backward = op.source, op.backward

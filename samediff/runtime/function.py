@@ -10,6 +10,7 @@ from samediff.errors import DTypeError, GraphError, SameDiffError
 from samediff.graph.dtypes import Array, is_complex
 from samediff.graph.graph import Graph
 from samediff.graph.scope import require_present
+from samediff.graph.shapes import require_same_shape
 from samediff.graph.variable import SDVariable, VariableType
 from samediff.ops.meta_op import MetaOp
 from samediff.passes.expand import expand
@@ -155,6 +156,9 @@ def _check_update(target: SDVariable, value: SDVariable) -> None:
         raise GraphError(f"only a variable can be updated, but {target.label} is of type {role}")
     if is_complex(value.dtype) and not is_complex(target.dtype):
         raise DTypeError(f"{target.label} is {target.dtype}, but its update is {value.dtype}")
+    if value.type.sizes is not None and not value.type.weak:
+        with target.graph.entered():
+            require_same_shape(value.sizes, target.sizes, "the update", target.label)
 
 
 def _nothing_compiled(arrays: tuple[Any, ...]) -> None:

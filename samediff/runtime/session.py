@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from samediff.autodiff.gradients import gradients
@@ -12,7 +12,8 @@ from samediff.graph.dtypes import Array
 from samediff.graph.graph import Graph
 from samediff.graph.scope import Scope
 from samediff.graph.seams import execution
-from samediff.graph.variable import Feeds, Reference, SDVariable
+from samediff.graph.trees import leaves
+from samediff.graph.variable import Feeds, Reference, SDVariable, as_variable
 from samediff.passes.plan import Request
 from samediff.runtime.backends import BACKENDS
 from samediff.runtime.feeds import fed_placeholder
@@ -36,18 +37,30 @@ class Session:
         self,
         inputs: Sequence[Reference],
         outputs: Reference | Sequence[Reference],
-        updates: Mapping[Any, Any],
+        updates: Mapping[Any, Any] | Iterable[tuple[Any, Any]],
         training: bool,
     ) -> Function:
         find = self._graph.find
-        single = isinstance(outputs, SDVariable | str)
+        single, updates = isinstance(outputs, SDVariable | str), dict(updates)
+        values = [
+            y if isinstance(y, str) else as_variable(y, self._graph) for y in updates.values()
+        ]
         request = Request(
             [find(x) for x in inputs],
-            [find(y) for y in ([outputs] if isinstance(outputs, SDVariable | str) else outputs)],
-            {find(x): find(y) for x, y in updates.items()},
+            self._results([outputs] if isinstance(outputs, SDVariable | str) else outputs),
+            dict(zip(map(find, updates), self._results(values))),
             training,
         )
         return Function(self._graph, request, BACKENDS[self.backend], single)
+
+    def _results(self, wanted: Sequence[Reference]) -> list[SDVariable]:
+        if not isinstance(wanted, Iterable) or isinstance(wanted, Mapping):
+            raise DTypeError(f"expected a variable, a name or a list of them, not {wanted!r:.60}")
+        results = [self._graph.find(y) for y in wanted]
+        for y in results:
+            if y.scope is not self._graph:
+                raise GraphError(f"{y.label} is inside a body, so it has no single value")
+        return results
 
     def evaluate(self, variable: SDVariable, feeds: Feeds | None, training: bool) -> Array:
         return self.run(feeds, (variable,), None, training)[1][0]
@@ -55,8 +68,8 @@ class Session:
     def run(
         self,
         feeds: Feeds | None,
-        wanted: tuple[Reference, ...],
-        wrt: tuple[Reference, ...] | None,
+        wanted: tuple[Any, ...],
+        wrt: tuple[Any, ...] | None,
         training: bool,
     ) -> tuple[Sequence[str], tuple[Array, ...]]:
         """The names and values of `wanted`, then those of `wrt` with the loss's gradients."""
@@ -68,7 +81,7 @@ class Session:
             else (graph.version, len(graph.variables), *map(id, graph.losses))
         )
         try:
-            key = (wanted, wrt, training, *feeds.keys())
+            key = (wanted, wrt, bool(training), *feeds.keys())
             function, names, prepared_at = self._prepared[key]
         except KeyError:
             prepared_at = None
@@ -76,8 +89,8 @@ class Session:
             raise FeedError(
                 f"feeds must be a dict by placeholder, not {type(feeds).__name__}"
             ) from None
-        except TypeError:
-            raise DTypeError("name the wanted variables one by one, not in a list") from None
+        except TypeError:  # Lists cannot be part of a key.
+            return self.run(feeds, self._listed(wanted), wrt and self._listed(wrt), training)
         if prepared_at != state:
             if len(self._prepared) >= _MOST_REMEMBERED:
                 del self._prepared[next(iter(self._prepared))]
@@ -86,6 +99,9 @@ class Session:
                 state,
             )
         return names, function(*feeds.values())
+
+    def _listed(self, references: Sequence[Any]) -> tuple[SDVariable, ...]:
+        return tuple(map(self._graph.find, leaves(references)))
 
     def _prepare(
         self,
@@ -96,10 +112,7 @@ class Session:
     ) -> tuple[Function, list[str]]:
         graph = self._graph
         inputs = [fed_placeholder(graph, key) for key in feeds]
-        outputs = [graph.find(y) for y in wanted]
-        for y in outputs:
-            if y.scope is not graph:
-                raise GraphError(f"{y.label} is inside a body, so it has no single value")
+        outputs = self._results(wanted)
         names = [y.name for y in outputs]
         if wrt is not None:
             xs = [graph.find(x) for x in wrt] or graph.trainable()

@@ -83,7 +83,7 @@ IMPOSSIBLE = {
     "temporary": lambda sd, n: sd.ones((n,)).cumsum()[-1],
     "overflowing temporary": lambda sd, n: sd.ones((n, n)).cumsum(0)[-1, -1],
     "stack of a loop": lambda sd, n: sd.scan(lambda c, _: (c + 1, c), 0.0, length=n)[1],
-    "TensorArray": lambda sd, n: sd.tensor_array("float32").write(n, 1.0).size(),
+    "TensorArray": lambda sd, n: sd.tensor_array("float32").write(0, sd.ones((n,))).size(),
 }
 
 
