@@ -2,32 +2,61 @@
 
 import runpy
 from pathlib import Path
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
+from scipy.optimize import approx_fprime
 
 from tests.training.launching import on_ranks
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 
 
-def run(name, **options):
-    return runpy.run_path(str(EXAMPLES / f"{name}.py"))["main"](**options)
+def load(name):
+    return SimpleNamespace(**runpy.run_path(str(EXAMPLES / f"{name}.py")))
 
 
 def test_digits(capsys):
-    assert run("digits") > 0.96
+    assert load("digits").main() > 0.96
     rows = [line.split() for line in capsys.readouterr().out.splitlines()]
     assert ["digits", "argmax", "int64", "[batch]"] in [row[:4] for row in rows]
 
 
+def test_ode_fit():
+    example = load("ode_fit")
+    np.testing.assert_allclose(example.main(), example.TRUE_RATES, rtol=0.02)
+
+
+def test_ragged_rnn():
+    assert load("ragged_rnn").main() > 0.97
+
+
+def test_phase_retrieval():
+    assert load("phase_retrieval").main() < 1e-6
+
+
+def test_maximum_likelihood():
+    example = load("maximum_likelihood")
+    estimates, errors = example.main()
+    assert (abs(estimates - example.TRUE_PARAMETERS) < 3 * errors).all()
+    data = example.simulate()
+
+    def score(parameters):
+        return approx_fprime(parameters, example.weibull_log_likelihood, 1e-4, *data)
+
+    information = -approx_fprime(estimates, score, 1e-4)
+    np.testing.assert_allclose(errors, np.sqrt(np.diag(np.linalg.inv(information))), rtol=1e-2)
+
+
 def test_convolutional():
-    assert run("convolutional", epochs=4) > 0.95
+    assert load("convolutional").main(epochs=4) > 0.95
 
 
 @pytest.mark.slow
 def test_transformer(capsys):
     text = "the quick brown fox jumps over the lazy dog. " * 200
-    assert run("transformer", text=text, epochs=8, layers=1) < 0.2
+    assert load("transformer").main(text=text, epochs=8, layers=1) < 0.2
     assert "jumps over the lazy dog. the quick brown fox" in capsys.readouterr().out
 
 
