@@ -2,13 +2,16 @@ PYTHON ?= python3
 FUZZ_GRAPHS ?= 50000
 BIN := .venv/bin
 
-.PHONY: demo test fuzz lint clean
+.PHONY: demo test test-slow fuzz lint clean
 
 demo: .venv/examples.installed
 	$(BIN)/python examples/digits.py
 
 test: .venv/dev.installed
 	$(BIN)/python -m pytest -q -n auto
+
+test-slow: .venv/dev.installed
+	$(BIN)/python -m pytest -q -m slow
 
 fuzz: .venv/dev.installed
 	$(BIN)/python -m tests.fuzz.run $(FUZZ_GRAPHS)
