@@ -74,6 +74,21 @@ def scan(w):
 
 
 @recipe(2)
+def recurrent_cell(w):
+    """The shape of loop whose products the compiler moves out of it."""
+    x = w.operand("f", range(2, 4))
+    width, dtype = w.pick([8, 12, 17, 32]), x.dtype
+    if x.shape[0] > _MOST_STEPS or w.depth:
+        raise Unsuitable
+    first = w.with_shape((*x.shape[1:-1], width), dtype)
+    u, v = (w.with_shape((n, 2 * width), dtype) for n in (x.shape[-1], width))
+    gates = f"(lambda z: np.tanh(z[..., :{width}]) * sd.nn.sigmoid(z[..., {width}:]))"
+    item = w.pick(["h", "x", f"x @ {u}", f"h @ {v}"])
+    step = f"lambda h, x: ({gates}(x @ {u} + h @ {v} / 4), {item})"
+    w.assign(f"sd.scan({step}, {first}, {x}, reverse={w.chance(0.3)})", 2)
+
+
+@recipe(2)
 def while_loop(w):
     (initial, state), step = _state(w), w.stand_in((), "int64")
     steps = _steps(w, initial)

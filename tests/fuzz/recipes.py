@@ -101,6 +101,13 @@ def positions(w):
     w.assign(f"{x} {w.pick('+*<')} sd.range({x}.sizes[-1], dtype={w.pick([x.dtype, 'int64'])!r})")
 
 
+@recipe(1)
+def dropped_out(w):
+    x = w.operand()
+    if not w.smooth:  # Each call draws other numbers.
+        w.assign(f"{x} * (sd.random.uniform(shape={x}.sizes) < 0.7)")
+
+
 # Views.
 
 
@@ -114,6 +121,15 @@ def sliced(w):
     x = w.operand(ranks=range(1, 6))
     parts = [w.pick([":", ":", "::-1", _slice(w, n), _slice(w, n), n // 2]) for n in x.shape]
     w.assign(f"{x}[{', '.join(map(str, parts))}{w.pick(['', '', ', None'])}]")
+
+
+@recipe(1)
+def gated(w):
+    x = w.operand(ranks=range(1, 6))
+    axis = w.axis(x)
+    n = x.shape[axis] // 3
+    a, b, c = (f"{x}[{_at(axis, f'{i * n}:{(i + 1) * n}')}]" for i in w.random.sample(range(3), 3))
+    w.assign(f"{a} * {b} + {c}")
 
 
 @recipe(4)
@@ -218,6 +234,15 @@ def product(w):
         lambda: f"{x}.mT @ {x}",
     ]
     w.assign(w.pick(options)())
+
+
+@recipe(1)
+def attention(w):
+    x = w.operand("f", range(2, 5))
+    if math.prod(x.shape[:-1]) * x.shape[-2] > 2 * w.most_elements:
+        raise Unsuitable
+    keys, values = (w.with_shape(x.shape, x.dtype) for _ in range(2))
+    w.assign(f"sd.nn.scaled_dot_product_attention({x}, {keys}, {values}, causal={w.chance(0.5)})")
 
 
 @recipe(2)
