@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from samediff import SameDiff
+from samediff.ops.control_flow import scan
 
 
 def native(function, *arrays, open_sizes=False):
@@ -12,7 +13,9 @@ def native(function, *arrays, open_sizes=False):
         sd.placeholder(f"x{i}", a.dtype, [None] * a.ndim if open_sizes else a.shape)
         for i, a in enumerate(arrays)
     ]
-    return sd.function(inputs, function(*inputs))(*arrays)
+    with sd.graph.reentered():
+        outputs = function(*inputs)
+    return sd.function(inputs, outputs)(*arrays)
 
 
 @pytest.mark.parametrize("dtype", ["int8", "int16"])
@@ -40,3 +43,11 @@ def test_region_whose_rows_touch_no_memory():
     sd = SameDiff()
     x = sd.placeholder("x", "float64", ())
     assert sd.broadcast_to(x, (300, 400)).sum().eval({x: 2}) == 240_000
+
+
+def test_one_value_becomes_two_states_of_a_loop():
+    def last(x):
+        return scan(lambda c, _: ((c[0] * 2,) * 2, None), (x, x), length=3)[0][1]
+
+    x = np.arange(1000.0)
+    np.testing.assert_array_equal(native(last, x), 8 * x)

@@ -29,7 +29,7 @@ def _in_bodies(steps: Sequence[Step]) -> None:
         state = {buffer for copy in step.write_back for buffer in copy.writes}
         _take_over_sources(step.body, step.write_back, state)
         _write_directly(step.body, step.write_back)
-        _swap(step.body, step.write_back)
+        _swap(step.body, step.write_back, state)
 
 
 def _copied(step: Step) -> tuple[Buffer, Buffer] | None:
@@ -116,10 +116,10 @@ def _reads_in_time(
     return at is not None and all(row_position(x, region.members[reader]) == at for x in loads)
 
 
-def _swap(steps: Sequence[Step], write_back: list[Step]) -> None:
+def _swap(steps: Sequence[Step], write_back: list[Step], state: set[Buffer]) -> None:
     """A large new state that is made in the body trades places with the old one."""
     made_here = {b for step in steps for b in step.writes if b.storage is Storage.TEMPORARY}
-    made_here -= {buffer for copy in write_back for buffer in copy.writes}
+    made_here -= state
     pairs = [_copied(copy) for copy in write_back]
     sources = [pair[0] for pair in pairs if pair]
     for i, pair in enumerate(pairs):
