@@ -158,12 +158,8 @@ class _Inquiry:
             return []
         found = result_dtype(y, types) if args else None
         now = self._narrowed[y] = self._dtype if found is None else found
-        narrower = [d for d in dtypes if _is_narrower(d, self._dtype)]
-        if is_inexact(self._dtype):
-            narrower = [d for d in narrower if is_inexact(d)] or [usual] * (now not in dtypes)
-        if now != self._dtype or not args or not narrower:
+        if now != self._dtype or not args or (target := _narrower(now, dtypes, usual)) is None:
             return []
-        target = max(narrower, key=lambda d: (d.itemsize, d.name))
         culprits, self._narrowed[y] = widening_operands(y, types, target, now)
         return [
             Widening(op, x, t.dtype, target, _rule(op, t, types, target, now), self._origins_of(x))
@@ -179,6 +175,24 @@ class _Inquiry:
     def _origins_of(self, x: SDVariable) -> list[SDVariable]:
         x = self._outermost(x)
         return self._origins.get(x, [x])
+
+
+def _narrower(result: DataType, operands: set[DataType], usual: DataType) -> DataType | None:
+    """The dtype that an op might have given in place of `result`: `usual` if it met no float."""
+    narrower = [d for d in operands if _is_narrower(d, result)]
+    if is_inexact(result):
+        narrower = [d for d in narrower if is_inexact(d)] or [usual] * (result not in operands)
+    return max(narrower, key=lambda d: (d.itemsize, d.name), default=None)
+
+
+def widened_by(op: DifferentialFunction, graph: Unfolded) -> list[SDVariable]:
+    """The arguments that make the result of this one op wider than it would be."""
+    y, args = op.output, graph.args[op]
+    if y in graph.passed or op.op_name in _DERIVATIVES or op.__dict__.get("dtype") is not None:
+        return []
+    types, now = [graph.type_of(x) for x in args], graph.type_of(y).dtype
+    target = _narrower(now, {t.dtype for t in types if not t.weak}, FLOAT32)
+    return [] if target is None else [args[i] for i in widening_operands(y, types, target, now)[0]]
 
 
 def _first(origins: Sequence[SDVariable]) -> list[SDVariable]:

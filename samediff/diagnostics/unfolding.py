@@ -44,6 +44,7 @@ class Unfolded:
         self.parts: dict[DifferentialFunction | SDVariable, Part] = {}
         # For a body's parameter the owner's argument, and for an owner's output the body's results.
         self.passed: dict[SDVariable, list[SDVariable]] = {}
+        self.conditions: dict[DifferentialFunction, list[SDVariable]] = {}
         self._types: dict[SDVariable, TensorType] = {}
         for op in ops:
             self._add(op, op.args)
@@ -57,6 +58,8 @@ class Unfolded:
             self._types.update(zip(op.outputs, infer_with(op, [self.type_of(x) for x in args])))
         if isinstance(op, CompositeOp) and op.op_name in _BODIES:
             arguments = op.arguments(args)
+            if "pred" in arguments:
+                self.conditions[op] = [arguments["pred"]]
             state = op.outputs[: len(arguments.get(_STATE.get(op.op_name, ""), ()))]
             for role, captured in _BODIES[op.op_name].items():
                 body = arguments[role]
@@ -79,8 +82,12 @@ class Unfolded:
         for op in body.ops:
             self.parts[op] = part
             self._add(op, [captures.get(x, x) for x in op.args])
-        for y, result in zip(part.owner.outputs if part.role != "cond" else (), body.results):
-            self.passed.setdefault(y, []).append(captures.get(result, result))
+        results = [captures.get(x, x) for x in body.results]
+        if part.role == "cond":
+            self.conditions[part.owner] = results
+            return
+        for y, result in zip(part.owner.outputs, results):
+            self.passed.setdefault(y, []).append(result)
 
 
 def bodies_in(op: DifferentialFunction) -> Iterator[Body]:

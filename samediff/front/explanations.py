@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from numpy.typing import DTypeLike
 
 from samediff.diagnostics import (
+    dot,
+    drawing,
     gradient_paths,
     networks,
     non_finite,
@@ -17,6 +20,7 @@ from samediff.diagnostics import (
     summary,
 )
 from samediff.errors import GraphError, NonFiniteError, SameDiffError
+from samediff.formats.atomic import PathLike, replacing
 from samediff.front.files import Files
 from samediff.front.lookups import Lookups
 from samediff.graph.dtypes import as_dtype
@@ -43,6 +47,25 @@ class Explanations(Lookups, Files):
 
     def _repr_html_(self) -> str:
         return self.summary()._repr_html_()
+
+    def draw(
+        self,
+        path: PathLike,
+        *,
+        depth: int | None = None,
+        scope: str | None = None,
+        backward: bool = False,
+        fused: bool = False,
+    ) -> None:
+        """Write a picture as SVG, PNG, PDF or DOT. `depth` and `scope` are as for `summary`.
+
+        `backward` adds the loss's gradients. `fused` boxes the ops by compiled kernel, in place of
+        name scopes and bodies.
+        """
+        form = dot.format_of(Path(path))
+        picture = drawing.diagram(self.graph, depth, scope, backward, fused).render(form)
+        with replacing(path) as draft:
+            draft.write_bytes(picture)
 
     def to_networkx(self) -> networkx.DiGraph[str]:
         """A node for each variable, by name, and an edge to each result from what its op reads."""

@@ -65,10 +65,7 @@ class Lookups:
 
     def outputs(self) -> list[str]:
         """The names given to `set_outputs`; else those of the results that no op reads."""
-        if self.graph.declared_outputs:
-            return [y.name for y in self.graph.declared_outputs]
-        consumed = {x for op in self.graph.ops for x in op.args}
-        return [y.name for op in self.graph.ops for y in op.outputs if y not in consumed]
+        return [y.name for y in self.graph.outputs()]
 
     def set_outputs(self, *outputs: Reference | list[Reference]) -> None:
         """Choose what `outputs()` lists and `output` computes by default; with none, undo that."""

@@ -124,6 +124,12 @@ class Graph(Recorder):
     def trainable(self) -> list[SDVariable]:
         return [x for x in self.variables.values() if x.variable_type is VariableType.VARIABLE]
 
+    def outputs(self) -> list[SDVariable]:
+        """The declared ones; else the results that no op reads."""
+        consumed = {x for op in self.ops for x in op.args}
+        unread = [y for op in self.ops for y in op.outputs if y not in consumed]
+        return list(self.declared_outputs) or unread
+
     def set_loss_variables(self, references: Iterable[Reference]) -> None:
         losses = list(dict.fromkeys(map(self.find, references)))
         for loss in losses:
