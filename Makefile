@@ -2,7 +2,7 @@ PYTHON ?= python3
 FUZZ_GRAPHS ?= 50000
 BIN := .venv/bin
 
-.PHONY: demo test test-slow fuzz lint clean
+.PHONY: demo test test-slow docs fuzz lint clean
 
 demo: .venv/examples.installed
 	$(BIN)/python examples/digits.py
@@ -12,6 +12,10 @@ test: .venv/dev.installed
 
 test-slow: .venv/dev.installed
 	$(BIN)/python -m pytest -q -m slow
+
+docs: .venv/dev.installed
+	$(BIN)/python docs/generate.py
+	$(BIN)/python docs/graph.py
 
 fuzz: .venv/dev.installed
 	$(BIN)/python -m tests.fuzz.run $(FUZZ_GRAPHS)

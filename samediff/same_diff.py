@@ -13,6 +13,7 @@ from samediff.autodiff import gradients, transforms
 from samediff.autodiff.loss import loss_variables
 from samediff.diagnostics import gradient_check
 from samediff.errors import ArgumentError, ShapeError
+from samediff.front.base_ops import BaseOps
 from samediff.front.edits import Edits
 from samediff.front.explanations import Explanations
 from samediff.graph.dtypes import FLOAT32, Array, DataType, as_dtype, is_inexact
@@ -51,7 +52,7 @@ from samediff.training.data import Data
 References = Reference | Sequence[Reference]
 
 
-class SameDiff(Edits, Explanations):
+class SameDiff(BaseOps, Edits, Explanations):
     """A graph of arrays and ops, whose dtypes and shapes are known before any data exists.
 
     `backend` is "native" (compiled to machine code) or "numpy". `seed` fixes initial values and

@@ -107,6 +107,7 @@ class _Drawing:
             shape = 'style="filled"' + " peripheries=2" * (item.value is None and bool(item.name))
         else:
             numbers = [x.label for x in self._graph.args.get(item, ()) if _is_number(x)]
+            numbers *= values[0] not in self._graph.passed  # Those of a body show inside it.
             is_unnamed = item.op_name in (title, title.rpartition("_")[0])
             what = title if is_unnamed else f"{title} = {item.op_name}"
             lines = [f"{what} ({', '.join(numbers)})" if numbers else what]

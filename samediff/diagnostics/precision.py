@@ -126,7 +126,7 @@ class PrecisionReport(Report):
     def findings(self) -> Sequence[Finding]:
         return [
             (
-                f"{describe_op(d.op)} {_movement(d.error)}, its arguments by {d.inherited:.2g}",
+                f"{describe_op(d.op)} {_movement(d.error)} (arguments: {d.inherited:.2g})",
                 describe_site(d.op.site),
             )
             if d.op

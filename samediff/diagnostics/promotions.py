@@ -79,7 +79,8 @@ def _finding(w: Widening) -> Finding:
 
 def _origin(x: SDVariable, dtype: DataType) -> str:
     if x.creator is None:
-        return f"{x.variable_type.value} {x.label} is {dtype}"
+        value = f" = {x.value!s}" if x.name and x.value is not None and not x.value.ndim else ""
+        return f"{x.variable_type.value} {x.label}{value} is {dtype}"
     return f"{describe_op(x.creator)} gives {dtype}"
 
 

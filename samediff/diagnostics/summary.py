@@ -90,7 +90,7 @@ def summary(graph: Graph, depth: int | None, scope: str | None, max_rows: int | 
         gap = [f"... {counted(len(shown) - limit, 'row')}", *[""] * (len(_HEADINGS) - 1)]
         shown[limit // 2 : limit // 2 - limit] = [gap]
     if max_rows is not None and len(rows) > limit:
-        totals.append("ops: " + _census(x.creator.op_name for x in variables if _is_first(x)))  # type: ignore[union-attr]
+        totals.append("ops: " + _census(row.op for row, x in zip(rows, variables) if _is_first(x)))
         totals.append("dtypes: " + _census(row.dtype for row in rows))
         totals.append("See more with scope=, depth= or max_rows=None.")
     heading, *table = aligned([_HEADINGS, *shown], _NUMBERS)
@@ -128,13 +128,13 @@ def fitting_depth(names: Sequence[str], depth: int | None, limit: int) -> int:
     return next(n for n in count() if len({folded_name(name, n + 1) for name in names}) > limit)
 
 
-def format_bytes(nbytes: Dim | None) -> str:
+def format_bytes(nbytes: Dim | None, small_unit: str = "") -> str:
     if not isinstance(nbytes, int):
         return "?" if nbytes is None else format_shape((nbytes,))[1:-1]
     for unit, size in (("GB", 10**9), ("MB", 10**6), ("kB", 10**3)):
         if nbytes >= 10 * size:
             return f"{nbytes // size:,} {unit}"
-    return f"{nbytes:,}"
+    return f"{nbytes:,}{small_unit}"
 
 
 def _grouped(rows: Iterable[Row], depth: int) -> dict[str, list[Row]]:
@@ -177,11 +177,11 @@ def _is_first(x: SDVariable) -> bool:
 
 def _totals(variables: Sequence[SDVariable], graph: Graph) -> list[str]:
     parameters = sum(int(x.size) for x in variables if x.variable_type is VariableType.VARIABLE)
-    stored = format_bytes(sum(x.value.nbytes for x in variables if x.value is not None))
+    stored = format_bytes(sum(x.value.nbytes for x in variables if x.value is not None), " bytes")
     parts = [
         counted(sum(map(_is_first, variables)), "op"),
         counted(parameters, "parameter"),
-        f"{stored}{' bytes' * stored[-1].isdigit()} stored",
+        f"{stored} stored",
     ]
     if graph.losses:
         parts.append(f"loss: {' + '.join(x.name for x in graph.losses)}")

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from samediff.graph.closures import roles_of
 from samediff.graph.composite import CompositeOp
 from samediff.graph.function import DifferentialFunction
 from samediff.graph.inference import infer_with
@@ -12,15 +13,7 @@ from samediff.graph.replay import Body
 from samediff.graph.types import TensorType
 from samediff.graph.variable import SDVariable
 
-# For each op that owns bodies: the property that holds each, and the one with its captures.
-_BODIES = {
-    "checkpoint": {"body": "captured"},
-    "custom_gradient": {"forward": "captured"},
-    "if_cond": {"true_body": "used_if_true", "false_body": "used_if_false"},
-    "scan": {"body": "captured"},
-    "vmap": {"body": "captured"},
-    "while_loop": {"cond": "used_by_cond", "body": "used_by_body"},
-}
+# The arguments of a loop that its first outputs go on from.
 _STATE = {"scan": "init", "while_loop": "loop_vars"}
 
 
@@ -56,13 +49,13 @@ class Unfolded:
         self.args[op] = args
         if op in self.parts:
             self._types.update(zip(op.outputs, infer_with(op, [self.type_of(x) for x in args])))
-        if isinstance(op, CompositeOp) and op.op_name in _BODIES:
+        if isinstance(op, CompositeOp) and (roles := roles_of(type(op))):
             arguments = op.arguments(args)
             if "pred" in arguments:
                 self.conditions[op] = [arguments["pred"]]
             state = op.outputs[: len(arguments.get(_STATE.get(op.op_name, ""), ()))]
-            for role, captured in _BODIES[op.op_name].items():
-                body = arguments[role]
+            for role, (holder, captured, *_) in roles.items():
+                body = arguments[holder]
                 captures = dict(zip(body.captures, arguments[captured]))
                 self._add_body(Part(op, role), body, captures, state)
         self.ops.append(op)

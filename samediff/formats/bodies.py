@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from samediff.autodiff import transforms
+from samediff.graph.closures import Roles, roles_of
 from samediff.graph.function import DifferentialFunction
 from samediff.graph.replay import Body
 from samediff.graph.scope import Scope, current_scope
@@ -40,7 +41,7 @@ class Form(NamedTuple):
     # Records the op, given the file's inputs, if it has any, and its arguments.
     load: Callable[..., Any]
     # For each body in the file, the op's own arguments that make up its Closure.
-    bodies: dict[str, tuple[str, ...]]
+    bodies: Roles
 
     def saved(self, arguments: dict[str, Any]) -> dict[str, Any]:
         """The file's arguments, given the op's own."""
@@ -86,22 +87,17 @@ def _load_meta_op(*inputs: SDVariable, body: SavedBody) -> Any:
     return MetaOp(body=traced).apply(*inputs)
 
 
-_ONE_BODY: dict[str, tuple[str, ...]] = {"body": ("body", "captured")}
-_FORMS = {
-    "if_cond": Form(
-        _load_if_cond,
-        {"true_body": ("true_body", "used_if_true"), "false_body": ("false_body", "used_if_false")},
-    ),
-    "while_loop": Form(
-        _load_while_loop, {"cond": ("cond", "used_by_cond"), "body": ("body", "used_by_body")}
-    ),
-    "scan": Form(_load_scan, _ONE_BODY),
-    "vmap": Form(_load_vmap, _ONE_BODY),
-    "checkpoint": Form(_load_checkpoint, _ONE_BODY),
-    "custom_gradient": Form(_load_custom_gradient, {"body": ("forward", "captured", "backward")}),
-    "meta_op": Form(_load_meta_op, {"body": ("body",)}),
+_LOADERS: dict[str, Callable[..., Any]] = {
+    "if_cond": _load_if_cond,
+    "while_loop": _load_while_loop,
+    "scan": _load_scan,
+    "vmap": _load_vmap,
+    "checkpoint": _load_checkpoint,
+    "custom_gradient": _load_custom_gradient,
+    "meta_op": _load_meta_op,
 }
 
 
 def form_of(kind: type[DifferentialFunction]) -> Form | None:
-    return _FORMS.get(kind.op_name) if kind is kind.built_in.get(kind.op_name) else None
+    roles = roles_of(kind)
+    return Form(_LOADERS[kind.op_name], roles) if roles else None
