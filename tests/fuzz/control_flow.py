@@ -88,6 +88,39 @@ def recurrent_cell(w):
     w.assign(f"sd.scan({step}, {first}, {x}, reverse={w.chance(0.3)})", 2)
 
 
+def _shuffled(w, states):
+    """A next value for each of `states`, made so simply that most of the work is copying."""
+    forms = ["{0}", "{0}", "{0} + {1}", "{0} * 2"]
+    if states[0].ndim and states[0].shape[0]:
+        forms += ["{0}[::-1]", "{0}.at[0].set({1}[-1])", "{0}.at[np.array([0])].add({1}[:1])"]
+        forms += ["{0}.cumsum(0).astype({0}.dtype)", "{0}.ravel()[::-1].reshape({0}.sizes)"]
+    known = list(states)
+    for _ in range(w.pick([1, 2, 3, 4])):
+        known.append(w.assign(w.pick(forms).format(w.pick(known), w.pick(known))))
+    return [w.pick(known[-3:] + known) for _ in states]
+
+
+@recipe(3)
+def loop_of_copies(w):
+    x = w.operand("iufc")
+    initial = [w.with_shape(x.shape, x.dtype) for _ in range(w.pick([2, 3, 4]))]
+    state = [w.stand_in(x.shape, x.dtype) for _ in initial]
+    name, lines = _function(w, state, lambda: _listed(_shuffled(w, state)))
+    step = f"lambda c, _: ({name}(*c), c[{w.pick([0, -1])}])"
+    call = f"sd.scan({step}, ({_listed(initial)}), length={w.pick([1, 2, 3, 4])})"
+    w.assign(f"(lambda c, y: (y, *c))(*{call})", len(state) + 1, lines)
+
+
+@recipe(1)
+def updates_by_copies(w):
+    x = w.operand("fc")
+    if w.depth or w.smooth:
+        raise Unsuitable
+    stored = [w.leaf(x.shape, x.dtype, role="var") for _ in range(w.pick([1, 2, 3]))]
+    values = _shuffled(w, [*stored, x])
+    w.lines += [f"update({old}, {new})" for old, new in zip(stored, values)]
+
+
 @recipe(2)
 def while_loop(w):
     (initial, state), step = _state(w), w.stand_in((), "int64")

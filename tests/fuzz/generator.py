@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from hypothesis import strategies
 
 import tests.fuzz.control_flow  # noqa: F401 (it adds recipes)
-from tests.fuzz.recipes import add_lines
+from tests.fuzz.recipes import RECIPES, add_lines
 from tests.fuzz.scripts import names_in, without_dead_code
 from tests.fuzz.writer import Unsuitable, Writer
 
@@ -27,7 +27,7 @@ class Case:
 
 
 def random_case(random):
-    w = Writer(random, smooth=random.randrange(6) == 5)
+    w = Writer(random, RECIPES, smooth=random.randrange(6) == 5)
     w.values.append(w.leaf(w.shape()))
     add_lines(w, w.pick([1, 2, 3, 4, 6, 8, 8, 12, 16]))
     used = {name for line in w.lines for name in names_in(line.partition(" = ")[2] or line)}
@@ -60,7 +60,7 @@ def _with_gradients(w, outputs):
 
 def _add_updates(w):
     for x in w.leaves:
-        if x.name.startswith("w") and w.chance(0.5):
+        if x.name.startswith("w") and f"update({x}," not in "".join(w.lines) and w.chance(0.5):
             same = [y for y in (*w.leaves, *w.values) if (y.shape, y.dtype) == (x.shape, x.dtype)]
             options = [w.pick(same), f"{x} + {same[-1]}", f"{x} * {same[-1]}"]
             w.lines.append(f"update({x}, {w.pick(options + [f'{x}[::-1]'] * bool(x.ndim))})")

@@ -40,7 +40,7 @@ def recipe(weight):
 def add_lines(w, count):
     for _ in range(count):
         with suppress(Unsuitable):
-            w.pick(RECIPES)(w)
+            w.pick(w.favourites if w.chance(w.zeal) else RECIPES)(w)
 
 
 def _one_of(w, templates, rough=""):

@@ -37,9 +37,12 @@ class Value:
 class Writer:
     """With `smooth`, all data is in double precision and untied, so differences can be taken."""
 
-    def __init__(self, random, smooth):
+    def __init__(self, random, recipes, smooth):
         self.random, self.smooth = random, smooth
         self.pick = random.choice
+        # Some faults need several lines of one kind, which an even mix seldom has.
+        self.favourites = [self.pick(recipes) for _ in range(3)]
+        self.zeal = self.pick([0, 0.3, 0.7])
         self.declarations, self.lines = [], []
         self.values, self.leaves = [], []
         self.depth = 0
@@ -82,11 +85,12 @@ class Writer:
 
     # Leaves.
 
-    def leaf(self, shape, dtype=None, values=None):
+    def leaf(self, shape, dtype=None, values=None, role=None):
         if math.prod(shape) > 2 * self.most_elements:
             raise Unsuitable
         dtype, values = dtype or self.pick(self.dtypes), values or self.pick(self._data)
-        role = self.pick(["feed"] * 5 + ["constant"] + ["var"] * 2 * is_inexact(as_dtype(dtype)))
+        roles = ["feed"] * 5 + ["constant"] + ["var"] * 2 * is_inexact(as_dtype(dtype))
+        role = role or self.pick(roles)
         name, shape = self.new_name(role[0].replace("v", "w")), tuple(shape)
         rest = f"{values!r}, {self.random.randrange(100)})"
         self._script.run(f"{name} = {role}({dtype!r}, {shape}, {rest}")
