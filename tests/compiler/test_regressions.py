@@ -51,3 +51,10 @@ def test_one_value_becomes_two_states_of_a_loop():
 
     x = np.arange(1000.0)
     np.testing.assert_array_equal(native(last, x), 8 * x)
+
+
+@pytest.mark.parametrize("length", [2, 1000])
+def test_states_of_a_loop_trade_places(length):
+    a, b = np.zeros(length), np.ones(length)
+    swapped = native(lambda *c: scan(lambda c, _: (c[::-1], None), c, length=3)[0], a, b)
+    np.testing.assert_array_equal(swapped, [b, a])

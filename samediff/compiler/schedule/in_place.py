@@ -46,13 +46,16 @@ def _take_over_sources(steps: list[Step], later: Sequence[Step], owned: set[Buff
     """
     last_read = {b: i for i, step in enumerate([*steps, *later]) for b in step.reads}
     made_here = {b for step in steps for b in step.writes if b.storage is Storage.TEMPORARY}
-    copies = dict(filter(None, map(_copied, [*steps, *later])))
+    copies = list(filter(None, map(_copied, [*steps, *later])))
     dropped = set()
     for i, step in enumerate(steps):
         source, target = _copied(step) or (None, None)
         if source is None or target is None or last_read.get(source) != i:
             continue
-        is_free = _returns_to(source, target, copies) if source in owned else source in made_here
+        if source in owned:
+            is_free = _states_reached(target, copies, owned) == {source}
+        else:
+            is_free = source in made_here
         # A target that is not read here is another block's, such as the result of a branch.
         if is_free and target.storage is Storage.TEMPORARY and target in last_read:
             target.base, last_read[source] = source, last_read[target]
@@ -60,13 +63,15 @@ def _take_over_sources(steps: list[Step], later: Sequence[Step], owned: set[Buff
     steps[:] = [step for step in steps if step not in dropped]
 
 
-def _returns_to(state: Buffer, copy: Buffer, copies: dict[Buffer, Buffer]) -> bool:
-    """Whether a copy of a loop's state is, after changes and more copies, its next value."""
-    for _ in copies:
-        copy = copies.get(copy, copy)
-        if copy is state:
-            return True
-    return False
+def _states_reached(
+    copy: Buffer, copies: Sequence[tuple[Buffer, Buffer]], states: set[Buffer]
+) -> set[Buffer]:
+    """The states of a loop whose next value a buffer is, after changes and more copies."""
+    reached = {copy}
+    for source, target in copies:
+        if source in reached and source not in states:
+            reached.add(target)
+    return reached & states
 
 
 def _write_directly(steps: list[Step], write_back: list[Step]) -> None:
