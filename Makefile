@@ -1,8 +1,11 @@
 PYTHON ?= python3
+NEWER_PYTHON ?= python3.12
 FUZZ_GRAPHS ?= 50000
 BIN := .venv/bin
+PEERS := .venv-peers/bin/python
+NEWER_PEERS := .venv-newer-peers/bin/python
 
-.PHONY: demo test test-slow docs fuzz lint clean
+.PHONY: demo test test-slow docs fuzz bench lint clean
 
 demo: .venv/examples.installed
 	$(BIN)/python examples/digits.py
@@ -19,6 +22,23 @@ docs: .venv/dev.installed
 
 fuzz: .venv/dev.installed
 	$(BIN)/python -m tests.fuzz.run $(FUZZ_GRAPHS)
+
+# The peers get environments of their own. The newer JAX and PyTensor need Python 3.12.
+bench: .venv/dev.installed .venv-peers/installed .venv-newer-peers/installed
+	mkdir -p build
+	$(BIN)/python benchmarks/compare.py --json build/speed.json --frameworks \
+	samediff,samediff-open,jax@$(PEERS),torch@$(PEERS),torch.compile@$(PEERS),jax@$(NEWER_PEERS),pytensor@$(NEWER_PEERS)
+	$(BIN)/python benchmarks/chart.py build/speed.json build/speed.svg
+
+.venv-peers/installed:
+	$(PYTHON) -m venv $(@D)
+	$(PEERS) -m pip install --quiet "jax==0.10.*" torch==2.13.0
+	touch $@
+
+.venv-newer-peers/installed:
+	$(NEWER_PYTHON) -m venv $(@D)
+	$(NEWER_PEERS) -m pip install --quiet "jax==0.12.*" "pytensor==3.4.*" numba
+	touch $@
 
 lint: .venv/dev.installed
 	$(BIN)/ruff check .

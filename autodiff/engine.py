@@ -41,7 +41,8 @@ def backpropagate(
                 except Exception as error:
                     op.blame(error)
                     raise
-    return [cotangents.total(x) for x in wrt]
+    with on_behalf_of(None, backward=True):
+        return [cotangents.total(x) for x in wrt]
 
 
 def influenced(ops: Iterable[DifferentialFunction], wrt: Iterable[SDVariable]) -> set[SDVariable]:

@@ -20,9 +20,7 @@ def importing():
             for _ in range(7)
         )
 
-    print(
-        f"import samediff takes {seconds('samediff') - seconds('numpy'):.3f} s more than import numpy"
-    )
+    print(f"import samediff: {seconds('samediff') - seconds('numpy'):.3f} s more than NumPy")
 
 
 def recording():
@@ -122,9 +120,11 @@ def growth():
         return sum(np.exp(x * (i / n)).sum() for i in range(n // 4))
 
     def nested(sd, x, n):
+        def step(y, _):
+            return sd.if_cond(y.sum() > 0, lambda: np.tanh(y), lambda: y * y), None
+
         for _ in range(n // 20):
-            inner = lambda y: sd.if_cond(y.sum() > 0, lambda: np.tanh(y), lambda: y * y)  # noqa: E731
-            x = sd.scan(lambda y, _: (inner(y), None), x, length=3)[0]
+            x = sd.scan(step, x, length=3)[0]
         return x
 
     for build in (deep, wide, nested):
@@ -136,7 +136,8 @@ def growth():
             f = sd.function([x], ["y", *sd.gradients("y", [x])])
             first = once(lambda: f(np.ones(100)))  # noqa: B023
             print(
-                f"{build.__name__} {n:,}: record {recorded:.2f} s, infer {inferred:.2f} s, first gradient {first:.1f} s"
+                f"{build.__name__} {n:,}: record {recorded:.2f} s, infer {inferred:.2f} s,",
+                f"first gradient {first:.1f} s",
             )
 
 

@@ -246,9 +246,10 @@ def pad(
         if (before, after) != (0, 0):
             length = x.sizes[axis]
             require_at_least(length, 1, f"axis {axis} is empty, so it has nothing to repeat")
-            places = iota(before + length + after) - size_value(before)
-            taken = Gather()(moveaxis(x, axis, 0), _PAD_SOURCES[mode](places, size_value(length)))
-            x = moveaxis(taken, 0, axis)
+            sides = (iota(before) - size_value(before), iota(after) + size_value(length))
+            places = (_PAD_SOURCES[mode](side, size_value(length)) for side in sides)
+            first, last = (moveaxis(Gather()(moveaxis(x, axis, 0), i), 0, axis) for i in places)
+            x = Concat(axis=axis)(first, x, last)
     return x
 
 

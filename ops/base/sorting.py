@@ -9,19 +9,23 @@ import numpy as np
 
 from samediff.errors import one_of
 from samediff.graph.composite import composite
-from samediff.graph.dtypes import INT64, Array, DataType, widened
+from samediff.graph.dtypes import INT32, INT64, Array, DataType, kind, widened
 from samediff.graph.function import OutputShapes
 from samediff.graph.shapes import normalize_axis, require_rank, require_same_shape
-from samediff.graph.sizes import Shape
-from samediff.graph.variable import SDVariable
+from samediff.graph.sizes import Dim, Shape
+from samediff.graph.variable import SDVariable, constant
 from samediff.ops.base.indexing import gather, positions
 from samediff.ops.base.shaping import as_type, in_common_dtype, ravel
+from samediff.ops.primitives.arithmetic import where
 from samediff.ops.primitives.base import Primitive
 from samediff.ops.primitives.indexing import Gather
-from samediff.ops.primitives.movement import flipped
+from samediff.ops.primitives.movement import Concat, flipped, narrowed
+from samediff.ops.primitives.reduction import identity_of
 from samediff.ops.sizes import size_value
 
 __all__ = ["argsort", "searchsorted", "sort"]
+
+_MOST_PASSES = 8
 
 
 class Ordering(Primitive):
@@ -39,7 +43,28 @@ class StableOrder(Ordering):
     axis: int
 
     def compute(self, *arrays: Any) -> Sequence[Array]:
-        return [np.argsort(arrays[0], self.axis, kind="stable")]
+        """NumPy's unstable sorts are several times faster, so ties are settled apart."""
+        x = np.ascontiguousarray(np.moveaxis(arrays[0], self.axis, -1))
+        if x.dtype.kind not in "fiu" or x.itemsize < 4:
+            order = np.argsort(x, kind="stable")
+        elif x.itemsize == 4 and x.shape[-1] < 1 << 32:
+            keys = _ranks(x).astype(INT64) << 32 | np.arange(x.shape[-1])
+            keys.sort()
+            order = keys & 0xFFFFFFFF
+        else:
+            order, ordered = np.argsort(x), np.sort(x)
+            tied = ~(ordered[..., 1:] > ordered[..., :-1]).all(-1)
+            order[tied] = np.argsort(x[tied], kind="stable")
+        return [np.moveaxis(order, -1, self.axis)]
+
+
+def _ranks(x: Array) -> Array:
+    """For 32-bit numbers, int32s in the same order: both zeros are equal, and NaNs come last."""
+    if x.dtype.kind != "f":
+        return x if x.dtype.kind == "i" else (x ^ np.uint32(1 << 31)).view(np.int32)
+    bits = x.view(np.int32)
+    magnitude = bits & 0x7FFFFFFF
+    return np.where(x != x, 0x7FFFFFFF, np.where(bits < 0, -magnitude, magnitude))
 
 
 class BinarySearch(Ordering):
@@ -84,6 +109,21 @@ def sort(x: SDVariable, axis: int | None = -1, *, descending: bool = False) -> S
     """
     x, axis = along(x, axis)
     return reordered(x, argsort(x, axis, descending=descending), axis)
+
+
+def places_of_largest(x: SDVariable, axis: int, count: Dim) -> SDVariable:
+    """The first `count` indices of a descending `argsort`. A few are found by a pass for each."""
+    if not isinstance(count, int) or not 0 < count <= _MOST_PASSES or kind(x.dtype) not in "fi":
+        return narrowed(argsort(x, axis, descending=True), axis, 0, count)
+    x, places, found = _comparable(x), positions(x.sizes, axis), list[SDVariable]()
+    short = isinstance(x.sizes[axis], int) and int(x.sizes[axis]) < 1 << 31
+    places, remains = places.astype(INT32) if short else places, constant(True)
+    for _ in range(count):
+        peak = where(remains, x, constant(identity_of("maximum", x.dtype))).max(axis, keepdims=True)
+        ties = (x == peak) | ((x != x) & (peak != peak))
+        found.append(where(ties & remains, places, x.sizes[axis] - 1).min(axis, keepdims=True))
+        remains = (x < peak) | ((peak != peak) & (x == x)) | (ties & (places > found[-1]))
+    return Concat(axis=axis)(*found).astype(INT64)  # type: ignore[no-any-return]
 
 
 @composite

@@ -7,11 +7,11 @@ from samediff.graph.dtypes import FLOAT32
 from samediff.graph.shapes import normalize_axes, normalize_axis, require_at_least
 from samediff.graph.variable import Axes, Operand, SDVariable, SizeLike
 from samediff.ops.base.shaping import pad
-from samediff.ops.base.sorting import argsort, reordered, sort
+from samediff.ops.base.sorting import places_of_largest, reordered, sort
 from samediff.ops.execution_state import is_training, random_key
 from samediff.ops.nn.activations import relu
 from samediff.ops.primitives.arithmetic import where
-from samediff.ops.primitives.movement import broadcast, narrowed, reshaped
+from samediff.ops.primitives.movement import broadcast, reshaped
 from samediff.ops.random.sources import probability, unit_uniform
 from samediff.ops.sizes import as_shape
 
@@ -89,6 +89,6 @@ def top_k(
     """
     axis, (count,) = normalize_axis(axis, x.ndim), as_shape([k])
     require_at_least(x.sizes[axis], count, "an axis of {0} does not have {1} elements")
-    indices = narrowed(argsort(x, axis, descending=True), axis, 0, count)
+    indices = places_of_largest(x, axis, count)
     indices = indices if sorted else sort(indices, axis)
     return reordered(x, indices, axis), indices

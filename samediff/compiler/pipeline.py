@@ -7,6 +7,7 @@ from samediff.compiler.lowering import lower
 from samediff.compiler.schedule.epilogues import join_epilogues
 from samediff.compiler.schedule.in_place import remove_copies
 from samediff.compiler.schedule.layouts import follow_operands
+from samediff.compiler.schedule.memory import share_tiles
 from samediff.compiler.schedule.scheduler import schedule
 from samediff.compiler.steps import Program, add_bounds
 from samediff.compiler.target import Target
@@ -19,6 +20,7 @@ def scheduled_program(plan: Plan, target: Target, threads: int, careful: bool = 
     follow_operands(program)
     schedule(program, target, threads)
     remove_copies(program)
+    share_tiles(program)
     if target.checked:
         add_bounds(program)
     return program

@@ -22,9 +22,10 @@ _replayers: ContextVar[tuple[Replayer, ...]] = ContextVar("samediff_replayers", 
 
 
 @contextmanager
-def on_behalf_of(op: DifferentialFunction, *, backward: bool = False) -> Iterator[None]:
-    source = op if op.site else op.source or provenance.get()[0]
-    token = provenance.set((source, backward or op.backward))
+def on_behalf_of(op: DifferentialFunction | None, *, backward: bool = False) -> Iterator[None]:
+    """Without an op, or for one that no user's op is behind, the current one stays."""
+    source = (op if op is None or op.site else op.source) or provenance.get()[0]
+    token = provenance.set((source, backward or (op is not None and op.backward)))
     try:
         yield
     finally:

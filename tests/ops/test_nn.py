@@ -164,3 +164,20 @@ def test_mistakes_are_raised_where_they_are_made(sd):
 def test_log_softmax_keeps_a_probability_next_to_one(sd):
     first = sd.nn.log_softmax(sd.constant([0.0, -50.0])).eval()[0]
     assert first == pytest.approx(-np.exp(-50), rel=1e-14, abs=0)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "int32", "uint32", "int64"])
+def test_order_is_stable_at_ties_zeros_and_nans(sd, dtype):
+    choices = [0, 1, 2, 2**31 - 200] + [-0.0, -3, np.inf, -np.inf, np.nan, -np.nan] * (
+        dtype[0] == "f"
+    )
+    values = (
+        np.random.default_rng(0).choice(choices + [-7] * (dtype[0] == "i"), (4, 37)).astype(dtype)
+    )
+    x = sd.placeholder("x", dtype, values.shape)
+    order, few, many = sd.function(
+        [x], [np.argsort(x), sd.nn.top_k(x, 8)[1], sd.nn.top_k(x, 20)[1]]
+    )(values)
+    assert (order == np.argsort(values, kind="stable")).all()
+    descending = 36 - np.argsort(values[:, ::-1], kind="stable")[:, ::-1]
+    assert (few == descending[:, :8]).all() and (many == descending[:, :20]).all()

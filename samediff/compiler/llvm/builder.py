@@ -28,6 +28,8 @@ class Module:
     def __init__(self, target: Target) -> None:
         self.target = target
         self.declarations: dict[str, str] = {}
+        # The names of the kernels so far, by what their code depends on.
+        self.kernels: dict[object, str] = {}
         self._definitions: list[str] = []
         self._names: dict[str, str] = {}
 

@@ -178,11 +178,11 @@ class Tile:
             distance if isinstance(distance, int) else self.size(distance), itemsize
         )
 
-    def load(self, access: Load, point: Point) -> Value:
+    def load(self, access: Load, point: Point, guard: Value | None = None) -> Value:
         builder, dtype, lanes = self._builder, access.dtype, self._tiling.lanes
         constant = self._tiling.hoists and access.buffer.memory is not self._stage.target.memory
         stride = self._stride(access, self._tiling.vector)
-        guard = None if access.guard is None else self.value(access.guard, point)
+        guard = guard if access.guard is None else self.value(access.guard, point)
         if stride == 0:
             scalar = builder.load(
                 self._address(access, point), dtype, 1, guard and guard.any(), constant

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from samediff.compiler.expressions import Buffer, Storage, estimate
-from samediff.compiler.steps import Program, Repeat, Step, Swap, nested_steps
+from samediff.compiler.steps import Program, Region, Repeat, Step, Swap, nested_steps
+from samediff.graph.sizes import Dim
 
 # Buffers up to this size go on the stack, where LLVM can turn them into registers.
 _LARGEST_ON_STACK = 256
@@ -21,6 +22,28 @@ class MemoryPlan:
     slot_count: int = 0
     # The buffers that need their memory just before each step.
     born: dict[Step, list[Buffer]] = field(default_factory=dict)
+
+
+def share_tiles(program: Program) -> None:
+    """Within a region, a tile takes the memory of one that is finished with, and still in cache.
+
+    Only tiles of one size share, since each task must keep to its own part.
+    """
+    for region in (step for step in nested_steps(program.all_steps) if isinstance(step, Region)):
+        last_use = {b: stage for stage in region.members for b in (*stage.writes, *stage.reads)}
+        free: dict[Dim, list[Buffer]] = {}
+        placed: set[Buffer] = set()
+        for stage in region.members:
+            tiles = [
+                b for b in dict.fromkeys(x.buffer for x in (stage.place, *stage.loads)) if b.window
+            ]
+            for tile in tiles:
+                if tile not in placed and free.get(tile.nbytes):
+                    tile.base = free[tile.nbytes].pop()
+                placed.add(tile)
+            for tile in tiles:
+                if last_use[tile] is stage:
+                    free.setdefault(tile.nbytes, []).append(tile.memory)
 
 
 def plan_memory(program: Program) -> MemoryPlan:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from samediff.compiler.expressions import Axis, Buffer, Expr, Load, Position, estimate
+from samediff.compiler.expressions import Axis, Buffer, Load, Position, estimate
 from samediff.compiler.schedule.tiling import Span
 from samediff.compiler.steps import Stage
 from samediff.compiler.target import Target
@@ -31,7 +31,7 @@ class Nest:
 
     def __init__(self, stage: Stage, setting: Setting, rows: Span | None) -> None:
         self.stage, self.setting, self.rows = stage, setting, rows
-        self.target = target = setting.target
+        self.target = setting.target
         self._accesses = [stage.place, *stage.loads]
         self._strides = {(x, a): x.stride_along(a) for x in self._accesses for a in x.axes}
         self.weight = sum(map(weight, stage.nodes))
@@ -43,8 +43,13 @@ class Nest:
             outer.sort(key=lambda span: -self._distance([stage.place], span.axis))
         inner.sort(key=lambda span: -self._distance(stage.loads, span.axis))
         self.outer, self.inner = self._merged(outer), self._merged(inner)
-        sizes = [node.dtype.itemsize for node in (stage.place, *stage.nodes) if _holds_data(node)]
-        self.lanes = target.vector_bytes // max([4, *sizes])
+
+    def lanes(self, axis: Axis) -> int:
+        """As many as fit a register, of the widest data that varies along `axis`."""
+        nodes = (node for node in (self.stage.place, *self.stage.nodes) if axis in node.axes)
+        # Indices do not narrow the vectors, unless they are read from memory.
+        sizes = [x.dtype.itemsize for x in nodes if x.dtype != INT64 or isinstance(x, Load)]
+        return self.target.vector_bytes // max([4, *sizes])
 
     def stride(self, access: Load, axis: Axis | None) -> Dim | None:
         return 0 if axis is None else self._strides.get((access, axis), 0)
@@ -71,8 +76,3 @@ class Nest:
             return False
         strides = ((self.stride(x, outer.axis), self.stride(x, inner.axis)) for x in self._accesses)
         return all(a is not None and b is not None and a == b * inner.stop for a, b in strides)
-
-
-def _holds_data(node: Expr) -> bool:
-    """Indices do not narrow the vectors."""
-    return node.dtype != INT64 or (isinstance(node, Load) and bool(node.axes))

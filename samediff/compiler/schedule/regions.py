@@ -12,6 +12,7 @@ from samediff.graph.sizes import Dim, product, unknowns
 LEAST_WORK = 30_000
 # How far ahead members are looked for, which keeps the pass linear.
 _HORIZON = 160
+_STAYS_IN_CACHE = 1 << 15
 _SMALL_RESULT = 2048
 _LARGEST_COPIED_RESULT = 1 << 16
 
@@ -54,6 +55,13 @@ def row_position(access: Load, axis: Axis) -> int | None:
     """The position at which `access` is indexed by `axis`, if it has it there and nowhere else."""
     places = [i for i, index in enumerate(access.index) if axis in axes_in([index])]
     return places[0] if len(places) == 1 and access.index[places[0]] == axis.size else None
+
+
+def cuts_across(stage: Stage, axis: Axis) -> bool:
+    """Whether a tile of `axis` takes only a piece of each line of an array that it streams."""
+    streamed = [stage.place, *(() if stage.sums_products else stage.loads)]
+    wide = (x for x in streamed if estimate(product(a.extent for a in x.axes - {axis})) > 32)
+    return any(x.stride_along(axis) == 1 for x in wide)
 
 
 def _rows_of(access: Load, axis: Axis) -> Rows | None:
@@ -159,17 +167,13 @@ class Growth:
         balance = rows / (-(-rows // self._threads) * self._threads)
         total = 0.0
         for stage, axis in self.members.items():
-            streamed = [stage.place, *(stage.loads if not stage.sums_products else ())]
-            # Rows along which memory is contiguous cannot be cut finely.
-            across = rows < 1024 and any(
-                len(x.axes) > 1 and x.stride_along(axis) == 1 for x in streamed
-            )
-            total += estimated_work(stage) * (balance - 0.3 * across)
-            for x in (*stage.loads, stage.place):
-                if axis not in x.axes:
-                    total -= estimate(product(a.extent for a in x.axes)) * (
-                        16 if x is stage.place else 2
-                    )
+            total += estimated_work(stage) * (balance - 0.3 * cuts_across(stage, axis))
+            for x in (x for x in (*stage.loads, stage.place) if axis not in x.axes):
+                size = estimate(product(a.extent for a in x.axes))
+                total -= size * (16 if x is stage.place else 2 if size > _STAYS_IN_CACHE else 0.1)
+            # The vectors of a product's result would be cut short.
+            if stage.sums_products and stage.place.stride_along(axis) == 1:
+                total -= 0.1 * estimated_work(stage) * (len(stage.place.axes) > 1)
         return total
 
     def ordered(self) -> list[Step]:

@@ -13,7 +13,7 @@ from samediff.compiler.expressions import (
     loop_over,
     substitute_tasks,
 )
-from samediff.compiler.schedule.regions import row_position
+from samediff.compiler.schedule.regions import cuts_across, row_position
 from samediff.compiler.schedule.tiling import Span
 from samediff.compiler.steps import Region, Stage
 from samediff.graph.dtypes import FLOAT32, FLOAT64
@@ -26,6 +26,8 @@ SECOND_LEVEL_CACHE = 1 << 20
 _WORK_FOR_A_CALL = 20_000
 _WORK_FOR_A_BYTE = 20
 _LARGEST_QUANTUM = 32
+# Memory is fetched ahead only along pieces of about this many elements.
+_SHORTEST_PIECE = 1024
 
 
 def cut_rows(region: Region, threads: int, lanes: int, rows_last: bool) -> None:
@@ -41,6 +43,8 @@ def cut_rows(region: Region, threads: int, lanes: int, rows_last: bool) -> None:
     wanted = max(
         FIRST_LEVEL_CACHE / max(estimate(each), 1) / 2, (fetches + calls) / work, least_quantum
     )
+    if not rows_last and any(cuts_across(*member) for member in region.members.items()):
+        wanted = max(wanted, _SHORTEST_PIECE)
     tile = 1 << (math.ceil(wanted) - 1).bit_length()
     region.quantum = min(tile, _LARGEST_QUANTUM)
     while region.quantum > least_quantum and _splits_unevenly(region, threads):

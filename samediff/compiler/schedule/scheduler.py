@@ -142,9 +142,10 @@ class Scheduler:
         orders = {buffer: [i for i in buffer.order if i != at] for buffer, at in local.items()}
 
         def arrange(rows_last: bool) -> tuple[float, list[Tiling]]:
-            cut_rows(region, self._threads, lanes, rows_last)
             for buffer, at in local.items():
                 buffer.order = (*orders[buffer], at) if rows_last else (at, *orders[buffer])
+            cut_rows(region, self._threads, lanes, rows_last)
+            for buffer, at in local.items():
                 hold_one_tile(region, buffer, at)
             tilings = [
                 self._member_tiling(region, *member, setting) for member in region.members.items()

@@ -35,7 +35,8 @@ def _candidates(nest: Nest) -> Iterator[Tiling]:
     stage, panel = nest.stage, nest.stage.target.panel
     tilings = _reductions if stage.reduced_axes else _mappings
     for span in nest.outer + nest.inner:
-        lanes = min(nest.lanes, 1 << ((span.most or nest.lanes) - 1).bit_length())
+        widest = nest.lanes(span.axis)
+        lanes = min(widest, 1 << ((span.most or widest) - 1).bit_length())
         stride = nest.stride(stage.place, span.axis)
         if panel:  # No vector may straddle two panels.
             yield from tilings(nest, span, math.gcd(lanes, panel)) if stride == 1 else ()
@@ -77,7 +78,7 @@ def _reductions(nest: Nest, vector: Span | None, lanes: int) -> Iterator[Tiling]
     for count in (n for n in (1, 2, 3, 4, 8) if n <= min(vectors, room)):
         unroll = {vector.axis: count} if vector and count > 1 else {}
         yield from _tiled(nest, vector, lanes, unroll)
-        for span in others[-2:]:
+        for span in others[:-3:-1]:
             # Scalars that lie side by side may get packed, which goes by whole small vectors.
             adjacent = (
                 any(nest.stride(x, span.axis) == 1 for x in nest.stage.loads) and span.typical > 16

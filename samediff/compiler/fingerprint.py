@@ -1,0 +1,44 @@
+"""All that the code of a scheduled stage depends on, so that repeated layers are generated once."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from samediff.compiler.expressions import Apply, Buffer, Constant, Expr, Load, Lookup, walk
+from samediff.compiler.steps import Stage
+from samediff.graph.sizes import Atom, Dim, format_size
+
+
+def fingerprint(
+    stage: Stage, buffers: Sequence[Buffer], symbols: Sequence[Atom]
+) -> tuple[object, ...]:
+    """`buffers` and `symbols` are the kernel's parameters, in order."""
+    tiling = stage.tiling
+    assert tiling is not None
+    nodes = list(walk([stage.place, stage.value, *filter(None, [stage.finish])]))
+    numbers: dict[object, int] = {
+        x: i for i, x in enumerate([*nodes, *buffers, *symbols, *stage.axes])
+    }
+
+    def name(atom: Atom) -> str:
+        return f"<{numbers[atom.value if isinstance(atom, Lookup) else atom]}>"
+
+    def sizes(*values: Dim) -> tuple[int | str, ...]:
+        return tuple(n if isinstance(n, int) else format_size(n, name) for n in values)
+
+    def described(node: Expr) -> object:
+        detail: object = None
+        if isinstance(node, Load):
+            detail = numbers[node.buffer.memory], sizes(node.offset, *node.buffer.strides)
+        elif isinstance(node, Apply | Constant):
+            detail = node.op if isinstance(node, Apply) else repr(node.value)
+        return type(node), node.dtype, detail, sizes(*node.sizes), *map(numbers.get, node.operands)
+
+    loops = [
+        (numbers[s.axis], sizes(s.start, s.stop), s.multiple, s.most, tiling.unroll.get(s.axis))
+        for s in tiling.spans
+    ]
+    shape = len(tiling.outer), numbers.get(tiling.vector), tiling.lanes, tiling.ways, tiling.hoists
+    roots = [numbers.get(x) for x in (stage.value, stage.finish, stage.running, stage.alarm)]
+    kind = stage.combine, stage.updates, stage.clock, sizes(*stage.bounds.values()), len(symbols)
+    return (*map(described, nodes), *loops, shape, *roots, kind)

@@ -1,0 +1,141 @@
+"""Each pass of the compiler makes the decision that it is there for."""
+
+import numpy as np
+import pytest
+
+from samediff.compiler.llvm.entry import emit_module
+from samediff.compiler.printing import format_program
+from samediff.compiler.schedule.memory import plan_memory
+from samediff.compiler.schedule.packing import Pack
+from samediff.compiler.steps import Region, Repeat, Stage, Swap, all_stages
+from tests.compiler.support import AVX2, assert_executors_agree, plan_of, program_of, steps_of
+
+LARGE = (2000, 64)
+
+
+@pytest.mark.parametrize(
+    ("build", "stages"),
+    [
+        (lambda sd, x: np.tanh(x.T[::2] * 2) + 1, 1),
+        (lambda sd, x: np.exp(np.roll(x, 1, 0) - x).sum(0), 1),
+        # A cheap value is computed twice; a costly one is stored.
+        (lambda sd, x: ((x + 1).sum(0), (x + 1).max(1)), 2),
+        (lambda sd, x: (np.exp(x).sum(0), np.exp(x).max(1)), 3),
+        # So is one that a broadcast would repeat.
+        (lambda sd, x: np.exp(x[0]) * x, 2),
+        (lambda sd, x: x.mean(1), 1),
+    ],
+)
+def test_fusion(build, stages):
+    assert len(all_stages(program_of(build, (8, 16)))) == stages
+
+
+def test_a_row_goes_through_softmax_and_its_gradient_in_one_region():
+    program = program_of(lambda sd, x: sd.gradients(sd.nn.softmax(x) ** 2, x), LARGE)
+    (region,) = program.steps
+    assert region.rows == 2000 and region.tile < 500
+    assert all(stage.target.window for stage in list(region.members)[:-1])
+
+
+def test_a_result_that_all_rows_need_ends_the_region():
+    program = program_of(lambda sd, x: np.exp(x - x.max()), LARGE)
+    assert [type(step) for step in program.steps] == [Region, Stage, Region]
+
+
+def test_small_work_stays_on_one_thread():
+    assert not steps_of(program_of(lambda sd, x: np.exp(x), (8, 16)), Region)
+
+
+def test_rows_become_the_vector_axis_when_the_last_axis_is_narrow():
+    def build(sd, x, y):
+        return np.exp(-((x[:, None] - y) ** 2).sum(-1)).sum(1)
+
+    (region,) = steps_of(program_of(build, (5000, 3), (3, 3)), Region)
+    assert all(stage.tiling.vector is axis for stage, axis in region.members.items())
+
+
+def test_a_temporary_is_laid_out_like_its_operand():
+    program = program_of(lambda sd, x: (np.exp(x.T).sum(0), np.exp(x.T).max(1)), (8, 16))
+    assert all_stages(program)[0].target.order == (1, 0)
+
+
+def test_a_product_keeps_a_tile_in_registers_and_packs_a_transposed_operand():
+    program = program_of(lambda sd, a, b: a @ b.T, (200, 300), (400, 300))
+    pack, product = all_stages(program)
+    assert isinstance(pack, Pack) and pack.target.panel == product.tiling.width(
+        product.tiling.vector
+    )
+    assert 8 <= np.prod(list(product.tiling.unroll.values())) <= AVX2.registers - 2
+
+
+@pytest.mark.parametrize("shapes", [((70, 600), (130, 600)), ((9, 257), (50, 257))])
+def test_packed_products_with_ragged_edges(shapes):
+    assert_executors_agree(
+        lambda sd, a, b: [a @ b.T, *sd.gradients(np.sin(a @ b.T), [a, b])], *shapes
+    )
+
+
+def test_packing_leaves_a_loop():
+    def build(sd, h, w):
+        return sd.scan(lambda h, _: (np.tanh(h @ w.T), None), h, length=50)[0]
+
+    program = program_of(build, (8, 64), (64, 64))
+    (loop,) = steps_of(program, Repeat)
+    (pack,) = [
+        s for s in all_stages(program) if isinstance(s, Pack) and program.inputs[1] in s.reads
+    ]
+    assert pack.target in loop.reads and pack.target not in loop.writes
+
+
+def test_loop_state_changes_in_place_or_trades_places():
+    def loop_of(step):
+        program = program_of(
+            lambda sd, x: sd.scan(lambda c, _: (step(c), None), x, length=9)[0], (500,)
+        )
+        return steps_of(program, Repeat)[0]
+
+    assert loop_of(np.sin).write_back == []
+    assert [type(step) for step in loop_of(lambda c: c + c[::-1]).write_back] == [Swap]
+
+
+def test_writing_one_element_of_loop_state_copies_nothing():
+    def build(sd, x):
+        return sd.while_loop(
+            [1, x], lambda i, _: i < 500, lambda i, y: [i + 1, y.at[i].set(y[i - 1])]
+        )[1]
+
+    (loop,) = steps_of(program_of(build, (500,)), Repeat)
+    assert all(not step.axes for step in loop.inner() if isinstance(step, Stage))
+
+
+def test_updates_are_written_in_place_after_the_last_check():
+    def build(sd, x):
+        w = sd.var("w", shape=(8, 16))
+        return {w: w - x[x[0].argmax()] * x}
+
+    program = program_of(build, (8, 16))
+    assert program.write_back == []
+    assert program.commit[-1].target.memory in program.stored
+
+
+def layers(count):
+    def build(sd, x, w):
+        for _ in range(count):
+            x = np.tanh(x @ w)
+        return x
+
+    return build
+
+
+def test_deep_graphs_reuse_memory_and_kernels():
+    def measured(count):
+        shapes = (8, 64), (64, 64)
+        plan, program = plan_of(layers(count), *shapes), program_of(layers(count), *shapes)
+        return plan_memory(program).slot_count, len(emit_module(plan, program, AVX2).kernels)
+
+    assert measured(30) == measured(3)
+
+
+def test_a_program_prints():
+    program = program_of(lambda sd, x: np.exp(x).sum(), (8,))
+    assert format_program(program) == "for | i0<8v8: b1[0] add= exp(b2[i0])"
