@@ -58,3 +58,10 @@ def test_states_of_a_loop_trade_places(length):
     a, b = np.zeros(length), np.ones(length)
     swapped = native(lambda *c: scan(lambda c, _: (c[::-1], None), c, length=3)[0], a, b)
     np.testing.assert_array_equal(swapped, [b, a])
+
+
+def test_updates_with_a_temporary_for_each_thread():
+    sd = SameDiff()
+    small, large = sd.var("small", np.ones(3)), sd.var("large", np.ones((255, 13, 13), np.float32))
+    sd.function([], [], {small: small + 1, large: large.cumsum(0)})()
+    assert (small.get_arr()[0], large.get_arr()[-1, 0, 0]) == (2, 255)

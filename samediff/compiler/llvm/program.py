@@ -155,11 +155,14 @@ class ProgramEmitter:
     # Steps.
 
     def emit(self, steps: Sequence[Step]) -> None:
+        commit = self._program.commit
         for step in steps:
             born = self._memory.born.get(step, [])
             late = step.writes if isinstance(step, Call) and step.defines_sizes else ()
-            if isinstance(step, Region):
-                self.define(step.tasks, self._task_count(step))
+            # The memory of the whole commit is allocated at its start.
+            for served in commit if step in commit[:1] else [step]:
+                if isinstance(served, Region):
+                    self.define(served.tasks, self._task_count(served))
             for buffer in born:
                 if buffer not in late:
                     self._allocate(buffer)
