@@ -112,6 +112,10 @@ class UnsupportedOpsError(UnsupportedError):
         self.counts = counts
 
 
+class FailedAssertionError(SameDiffError, ValueError):
+    """A condition of `assert_that` that does not hold."""
+
+
 class IterationLimitError(SameDiffError, RuntimeError):
     """A loop that reached its `max_iterations`."""
 

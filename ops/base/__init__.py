@@ -1,5 +1,6 @@
 """The base ops, which are called on the graph itself: `sd.sum(x)`."""
 
+from samediff.ops.base.assertions import *
 from samediff.ops.base.conditions import *
 from samediff.ops.base.creation import *
 from samediff.ops.base.einsum import *

@@ -1,3 +1,4 @@
 """`sd.bitwise`: ops on the bits of integers."""
 
 from samediff.ops.bitwise.bits import *
+from samediff.ops.bitwise.casting import *

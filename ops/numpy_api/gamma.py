@@ -86,6 +86,10 @@ def _(g: SDVariable, y: SDVariable, x: SDVariable, role: str) -> NoReturn:
     raise GradientError(f"it has no derivative by {role}", "Wrap that in sd.stop_gradient.")
 
 
+def _zeta_slope(s: SDVariable, q: SDVariable) -> SDVariable:
+    return -s * zeta(s + 1, q)
+
+
 def _gamma_density(a: SDVariable, x: SDVariable) -> SDVariable:
     return where(x == math.inf, 0, exp(xlogy(a - 1, x) - x - lgamma(a)))
 
@@ -112,6 +116,20 @@ _IncompleteBeta = elementwise(
     lambda g, a, b, x, y: (g, g, chain(g, _beta_density(a, b, x))),
     real_floating,
 )
+
+_Zeta = elementwise(
+    "_zeta",
+    scipy_special("zeta"),
+    lambda g, s, q, y: (g, chain(g, _zeta_slope(s, q))),
+    real_floating,
+)
+
+
+@implements("_zeta")
+@composite(op_name="hurwitz_zeta")
+def zeta(s: Floating, q: Floating) -> SDVariable:
+    """The sum of (q + k)**-s over k >= 0. It is differentiable by q only."""
+    return _Zeta().apply(_without_derivative(s, "s"), q)[0]
 
 
 @implements("gammainc")

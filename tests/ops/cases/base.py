@@ -87,4 +87,5 @@ CASES = [
     row(base.match_condition_count, lambda x: (x > 0).sum(0), M, condition=is_positive, axis=0),
     row(base.replace_where, lambda x, y: np.where(x > 0, y, x), M, normal(5),
         condition=is_positive),
+    row(base.assert_that, lambda x, holds: x, M, np.array([True, True])),
 ]  # fmt: skip

@@ -26,7 +26,17 @@ def any_values(dtype, seed=0):
     return integers(-(2**63), 2**63, 8, seed=seed).astype(dtype)
 
 
+def reinterpreted(x, dtype):
+    parts = x.itemsize // np.dtype(dtype).itemsize
+    shape = x.shape[:-1] if not parts else (*x.shape, parts) if parts > 1 else x.shape
+    return np.frombuffer(x.tobytes(), dtype).reshape(shape)
+
+
 CASES = [
+    *(
+        Case(bitwise.bitcast, reinterpreted, [any_values("int32").reshape(4, 2)], {"dtype": d}, 0)
+        for d in ("uint8", "uint32", "int64")
+    ),
     *(Case(bitwise.bit_rotl, rotated(-1), [any_values(d), SHIFTS]) for d in ("int8", "uint64")),
     Case(bitwise.bit_rotr, rotated(1), [any_values("int32"), SHIFTS]),
     *(
