@@ -81,6 +81,9 @@ class Rules:
     def __iter__(self) -> Iterator[str]:
         return iter(self._rules)
 
+    def rule_for(self, name: str) -> Callable[..., Any]:
+        return self._rules[name]
+
     def names_of(self, op_name: str) -> tuple[str, ...]:
         return tuple(self._names.get(op_name, ()))
 

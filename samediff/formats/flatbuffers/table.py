@@ -1,0 +1,5 @@
+"""The table of rules. A custom op's attributes are its vectors `ints`, `floats` and `bools`."""
+
+from samediff.formats.importing import Rules
+
+RULES = Rules("SameDiff")

@@ -1,0 +1,91 @@
+"""Leaves, assertions, and the functional control flow of TensorFlow 2."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+
+from samediff.formats.dataflow.nodes import Opaque
+from samediff.formats.dataflow.translation import Assertion, Site, Value, choose, repeat
+from samediff.formats.importing import DeclaredShape
+from samediff.formats.tensorflow.rules.table import RULES
+from samediff.graph.dtypes import Array, DataType, as_dtype
+from samediff.graph.variable import SDVariable
+from samediff.ops import base, math
+
+
+@RULES("Const", "HostConst")
+def _const(*, node: Site, value: Array | Opaque, dtype: DataType | None = None) -> list[Value]:
+    return [
+        value if isinstance(value, Opaque) else node.translator.constant(node.source.name, value)
+    ]
+
+
+@RULES("Placeholder", "PlaceholderV2")
+def _placeholder(*, node: Site, dtype: DataType, shape: DeclaredShape = None) -> SDVariable:
+    return node.translator.placeholder(node.source.name, as_dtype(dtype), shape)
+
+
+@RULES("PlaceholderWithDefault")
+def _default(x: Value, *, dtype: DataType, shape: DeclaredShape = None) -> list[Value]:
+    return [x]
+
+
+@RULES("Identity", "IdentityN", "Snapshot", "DeepCopy", "DebugGradientIdentity", op=base.identity)
+@RULES("NoOp", "ControlTrigger", "GuaranteeConst")
+def _identity(*values: Value) -> Sequence[Value]:
+    return values
+
+
+@RULES("Copy", "CopyHost", "EnsureShape")
+def _copy(
+    x: Value, *, tensor_name: str = "", debug_ops_spec: Sequence[str] = (), shape: object = None
+) -> list[Value]:
+    return [x]
+
+
+@RULES("StopGradient", "PreventGradient", op=base.stop_gradient)
+def _stop_gradient(x: SDVariable, *, message: str = "") -> SDVariable:
+    return base.stop_gradient(x)
+
+
+@RULES("Assert")
+def assertion(holds: SDVariable, *data: Value, node: Site) -> list[Assertion]:
+    texts = [x.text for x in data if isinstance(x, Opaque) and x.text]
+    return [Assertion(holds, " ".join([f"{node.source.name} failed.", *texts]))]
+
+
+@RULES("CheckNumerics", "CheckNumericsV2")
+def _check_numerics(x: SDVariable, *, message: str = "") -> SDVariable:
+    return base.assert_that(x, math.is_finite(x), f"{message}: there is a NaN or an infinity")
+
+
+@RULES("PartitionedCall", "StatefulPartitionedCall")
+def _call(*arguments: Value, node: Site, f: str, Tout: object = ()) -> list[Value]:
+    return node.translator.call(f, arguments)
+
+
+@RULES("If", "StatelessIf", op="if_cond")
+def _if(
+    holds: Value, *inputs: Value, node: Site, then_branch: str, else_branch: str, Tout: object = ()
+) -> list[Value]:
+    call = node.translator.call
+    return choose(holds, partial(call, then_branch, inputs), partial(call, else_branch, inputs))
+
+
+@RULES("Case", "StatelessCase")
+def _case(
+    index: SDVariable, *inputs: Value, node: Site, branches: Sequence[str], Tout: object = ()
+) -> list[Value]:
+    def from_branch(i: int) -> list[Value]:
+        this = partial(node.translator.call, branches[i], inputs)
+        is_default = i == len(branches) - 1
+        return this() if is_default else choose(index == i, this, partial(from_branch, i + 1))
+
+    return from_branch(0)
+
+
+@RULES("While", "StatelessWhile", op="while_loop")
+def _while(*initial: Value, node: Site, cond: str, body: str) -> list[Value]:
+    call = node.translator.call
+    return repeat(initial, partial(call, cond), partial(call, body))

@@ -1,0 +1,46 @@
+"""Other frameworks' models as ordinary graphs. Each format's code loads on first use."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from samediff.formats.importing import DeclaredShape, Source, read_source
+from samediff.same_diff import SameDiff
+
+
+def import_tensorflow(
+    source: Source,
+    backend: str = "native",
+    *,
+    input_shapes: Mapping[str, DeclaredShape] | None = None,
+    outputs: Sequence[str] | None = None,
+    trainable: bool | Sequence[str] = False,
+    seed: int = 0,
+) -> SameDiff:
+    """A frozen, binary GraphDef, from a path or bytes. Tensors are called `node`, `node:1`, ...
+
+    `input_shapes` replaces the declared shapes of placeholders. With `outputs`, only what they need
+    is imported. `trainable` lists constants to make variables; True picks all arrays of floats.
+    """
+    from samediff.formats.tensorflow import import_graph
+
+    sd = SameDiff(backend, seed=seed)
+    import_graph(read_source(source), sd.graph, input_shapes or {}, outputs, trainable)
+    return sd
+
+
+def import_flatbuffers(
+    source: Source,
+    backend: str = "native",
+    *,
+    input_shapes: Mapping[str, DeclaredShape] | None = None,
+) -> SameDiff:
+    """A model that Java's SameDiff saved, from a path or bytes, ready for `fit` to go on.
+
+    `input_shapes` replaces the declared shapes of placeholders.
+    """
+    from samediff.formats.flatbuffers import import_model
+
+    sd = SameDiff(backend)
+    import_model(read_source(source), sd.training_state, input_shapes or {})
+    return sd
