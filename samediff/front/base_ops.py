@@ -16,6 +16,7 @@ class BaseOps:
         argmax = Bound(base.argmax)
         argmin = Bound(base.argmin)
         argsort = Bound(base.argsort)
+        assert_that = Bound(base.assert_that)
         assign = Bound(base.assign)
         batch_mmul = Bound(base.batch_mmul)
         broadcast_to = Bound(base.broadcast_to)
