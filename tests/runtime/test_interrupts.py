@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from samediff import DifferentialFunction, SameDiff
+from samediff import DifferentialFunction, SameDiff, SameDiffError
 from tests.runtime.processes import run
 
 
@@ -97,6 +97,14 @@ def test_an_impossible_allocation_raises_memory_error(name):
         with pytest.raises(MemoryError):
             f(size)
     np.testing.assert_array_equal(f(3), expected)
+
+
+@pytest.mark.parametrize("name", IMPOSSIBLE)
+def test_a_negative_size_raises(name):
+    sd = SameDiff()
+    n = sd.placeholder("n", "int64", ())
+    with pytest.raises(SameDiffError):
+        IMPOSSIBLE[name](sd, n).eval({n: -1})
 
 
 def test_results_that_found_no_room_are_not_given_to_another_op():
