@@ -32,6 +32,8 @@ def random_case(random):
     add_lines(w, w.pick([1, 2, 3, 4, 6, 8, 8, 12, 16]))
     used = {name for line in w.lines for name in names_in(line.partition(" = ")[2] or line)}
     outputs = [x for x in w.values if x.name not in used or w.chance(0.08)][-4:] or w.values[-1:]
+    if w.chance(0.15):  # Perhaps a leaf, or an output for the second time.
+        outputs.append(w.pick([*w.leaves, *w.values]))
     if not w.smooth:
         with suppress(Unsuitable):
             outputs = _with_gradients(w, outputs)
