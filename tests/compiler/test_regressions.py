@@ -65,3 +65,11 @@ def test_updates_with_a_temporary_for_each_thread():
     small, large = sd.var("small", np.ones(3)), sd.var("large", np.ones((255, 13, 13), np.float32))
     sd.function([], [], {small: small + 1, large: large.cumsum(0)})()
     assert (small.get_arr()[0], large.get_arr()[-1, 0, 0]) == (2, 255)
+
+
+def test_tiles_of_rows_that_are_far_shorter_than_estimated():
+    def centred(x):
+        y = np.exp(x)
+        return (y - y.mean((1, 2, 3, 4, 5), keepdims=True)).sum((1, 2, 3, 4, 5))
+
+    assert not native(centred, np.zeros((2,) * 6), open_sizes=True).any()

@@ -17,7 +17,7 @@ from samediff.compiler.schedule.regions import cuts_across, row_position
 from samediff.compiler.schedule.tiling import Span
 from samediff.compiler.steps import Region, Stage
 from samediff.graph.dtypes import FLOAT32, FLOAT64
-from samediff.graph.sizes import Dim, max_size, product
+from samediff.graph.sizes import Dim, ceil_divide, max_size, min_size, product
 from samediff.ops.primitives.reduction import identity_of
 
 FIRST_LEVEL_CACHE = 32 << 10
@@ -53,7 +53,10 @@ def cut_rows(region: Region, threads: int, lanes: int, rows_last: bool) -> None:
         whole = -(-rows // region.quantum) * region.quantum
         region.tile = min(tile, whole) if isinstance(region.rows, int) else tile
     else:
-        region.tile = region.quantum * max_size(tile * estimate(each) // (region.quantum * each), 1)
+        # Rows may turn out far shorter than estimated, but no more of them need room than exist.
+        fitting = tile * estimate(each) // (region.quantum * each)
+        quanta = min_size(fitting, ceil_divide(region.rows, region.quantum))
+        region.tile = region.quantum * max_size(quanta, 1)
 
 
 def _natural_quantum(region: Region, lanes: int, rows_last: bool) -> int:
