@@ -32,9 +32,9 @@ class TaskCount(Symbol):
     """The number of threads that share a region, which is far smaller than other sizes."""
 
 
-def substitute_tasks(size: Dim) -> Dim:
-    """For costs only: `size` with a typical number of threads."""
-    return rewrite_size(size, lambda atom: 2 if isinstance(atom, TaskCount) else atom.size)
+def substitute_tasks(size: Dim, count: int = 2) -> Dim:
+    """`size` with this number of threads; by default a typical one, for comparing costs."""
+    return rewrite_size(size, lambda atom: count if isinstance(atom, TaskCount) else atom.size)
 
 
 def estimate(size: Dim) -> int:

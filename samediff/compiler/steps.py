@@ -309,6 +309,8 @@ class Program:
     # As NumPy sees them: without the axis for the parts of a complex number.
     output_shapes: Sequence[Shape]
     alarm: Buffer
+    # The most that take part in a region.
+    threads: int = 1
 
     @property
     def blocks(self) -> Sequence[list[Step]]:

@@ -83,7 +83,6 @@ def bind(
         Context.COMPUTE: id(callbacks),
         Context.RETRY: id(retry),
         Context.POOL: shared.pool,
-        Context.THREADS: shared.threads,
         Context.WORKSPACE: 0,
     }
     dtypes = [id(as_dtype(x.dtype)) for x in (*plan.outputs, *plan.inputs)]

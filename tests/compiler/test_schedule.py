@@ -131,7 +131,7 @@ def test_deep_graphs_reuse_memory_and_kernels():
     def measured(count):
         shapes = (8, 64), (64, 64)
         plan, program = plan_of(layers(count), *shapes), program_of(layers(count), *shapes)
-        return plan_memory(program).slot_count, len(emit_module(plan, program, AVX2).kernels)
+        return plan_memory(program).arena_bytes, len(emit_module(plan, program, AVX2).kernels)
 
     assert measured(30) == measured(3)
 

@@ -46,6 +46,7 @@ def emit_module(plan: Plan, program: Program, target: Target) -> Module:
     thread = builder.variable(builder.constant(0, POINTER))
     with emitter.attempt():
         emitter.stop_if((emitter.workspace == 0) | (emitter.results == 0), Status.OUT_OF_MEMORY)
+        emitter.reserve_arena()
         for buffer in program.outputs:
             if not any(map(sources, buffer.shape)):
                 emitter.allocate_output(buffer)

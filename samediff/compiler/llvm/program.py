@@ -72,6 +72,7 @@ class ProgramEmitter:
         # Set by the entry function before steps are emitted.
         self.workspace: Value
         self.results: Value
+        self._arena: Value
         self._exit = ""
 
     # Sizes and addresses.
@@ -107,10 +108,17 @@ class ProgramEmitter:
     def _allocate(self, buffer: Buffer) -> None:
         if buffer in self._memory.on_stack:
             self._addresses[buffer] = self._builder.stack(f"[{buffer.nbytes} x i8], align 16")
+        elif buffer in self._memory.offsets:
+            self.locate(buffer, self._arena.offset(self._memory.offsets[buffer], 1))
         elif buffer.storage is Storage.OUTPUT:
             self.allocate_output(buffer)
         else:
             self._reserve(buffer, 0 if buffer.storage is Storage.GROWING else buffer.nbytes)
+
+    def reserve_arena(self) -> None:
+        size = min(self._memory.arena_bytes, IMPOSSIBLE_BYTES)
+        self._arena = self._builder.call("samediff_reserve", POINTER, self.workspace, 0, size, 0)
+        self.stop_if(self._arena == 0, Status.OUT_OF_MEMORY)
 
     def _reserve(self, buffer: Buffer, size: Dim, kept: Dim = 0) -> None:
         slot, sizes = self._memory.slots[buffer], (self.saturated_size(size), self.size(kept))
@@ -187,7 +195,7 @@ class ProgramEmitter:
         return [*map(self.address, buffers), *(self._symbols[symbol].get() for symbol in symbols)]
 
     def _task_count(self, region: Region) -> Value:
-        builder, count = self._builder, get(self._context, Context.THREADS)
+        builder, count = self._builder, self._builder.integer(self._program.threads)
         for most in (
             self.saturated_size(region.pace) / _TASK_WORK,
             self.size(ceil_divide(region.rows, region.quantum)),

@@ -1,25 +1,30 @@
-"""Where temporaries live: on the stack, or in slots of the workspace that they take turns in."""
+"""Where temporaries live: on the stack, in the arena, or in slots that grow at run time."""
 
 from __future__ import annotations
 
+from bisect import bisect
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from samediff.compiler.expressions import Buffer, Storage, estimate
+from samediff.compiler.expressions import Buffer, Storage, estimate, substitute_tasks
 from samediff.compiler.steps import Program, Region, Repeat, Step, Swap, nested_steps
 from samediff.graph.sizes import Dim
 
 # Buffers up to this size go on the stack, where LLVM can turn them into registers.
 _LARGEST_ON_STACK = 256
 _STACK_BUDGET = 32 << 10
+_LINE = 64
 
 
 @dataclass
 class MemoryPlan:
     on_stack: set[Buffer] = field(default_factory=set)
-    # A slot grows to the largest size that is asked of it, and stays for later calls.
+    # Buffers of known size take turns at offsets in the arena, which is slot 0.
+    offsets: dict[Buffer, int] = field(default_factory=dict)
+    arena_bytes: int = 0
+    # The others take turns in slots, which grow to the largest size that is asked of them.
     slots: dict[Buffer, int] = field(default_factory=dict)
-    slot_count: int = 0
+    slot_count: int = 1
     # The buffers that need their memory just before each step.
     born: dict[Step, list[Buffer]] = field(default_factory=dict)
 
@@ -47,19 +52,49 @@ def share_tiles(program: Program) -> None:
 
 
 def plan_memory(program: Program) -> MemoryPlan:
-    planner = _Planner(
-        [s for s in nested_steps(program.all_steps) if isinstance(s, Swap)], program.commit
-    )
+    planner = _Planner(program)
     planner.block(program.all_steps, outer={program.alarm})
     return planner.plan
 
 
+class _Arena:
+    """Hands out ranges of bytes: from the first gap that is large enough, or else from the end."""
+
+    def __init__(self) -> None:
+        self.end = 0
+        self._gaps: list[range] = []
+
+    def take(self, size: int) -> range:
+        # Buffers that start at one place within a page would compete for the same cache sets.
+        size = -(-size // _LINE) * _LINE + (5 * _LINE if size >= 4096 else 0)
+        for i, gap in enumerate(self._gaps):
+            if gap.stop - gap.start >= size or gap.stop == self.end:
+                taken = range(gap.start, gap.start + size)
+                self._gaps[i : i + 1] = filter(None, [range(taken.stop, gap.stop)])
+                break
+        else:
+            taken = range(self.end, self.end + size)
+        self.end = max(self.end, taken.stop)
+        return taken
+
+    def give_back(self, freed: range) -> None:
+        i = bisect(self._gaps, freed.start, key=lambda gap: gap.start)
+        if i < len(self._gaps) and self._gaps[i].start == freed.stop:
+            freed = range(freed.start, self._gaps.pop(i).stop)
+        if i and self._gaps[i - 1].stop == freed.start:
+            i -= 1
+            freed = range(self._gaps.pop(i).start, freed.stop)
+        self._gaps[i:i] = filter(None, [freed])
+
+
 class _Planner:
-    def __init__(self, swaps: Sequence[Swap], commit: Sequence[Step]) -> None:
-        self.plan = MemoryPlan()
+    def __init__(self, program: Program) -> None:
+        self.plan, self._threads, commit = MemoryPlan(), program.threads, program.commit
+        self._arena = _Arena()
+        self._ranges: dict[Buffer, range] = {}
         # Buffers that exchange their memory must all live for as long as one of them does.
         self._partners: dict[Buffer, list[Buffer]] = {}
-        for swap in swaps:
+        for swap in (step for step in nested_steps(program.all_steps) if isinstance(step, Swap)):
             pair = (swap.source.memory, swap.target.memory)
             group = list(dict.fromkeys(x for b in pair for x in self._partners.get(b, [b])))
             self._partners.update(dict.fromkeys(group, group))
@@ -82,34 +117,42 @@ class _Planner:
             if later or not first.blocks or _belongs_outside(buffer, first):
                 self.plan.born.setdefault(self._allocated_at.get(first, first), []).append(buffer)
                 dying.setdefault([first, *later][-1], []).append(buffer)
-        visible = outer.union(*dying.values())
+        own = [buffer for buffers in dying.values() for buffer in buffers]
+        outer.update(own)
         for step in steps:
             for buffer in self.plan.born.get(step, ()):
                 self._place(buffer)
             inner = [[*step.inner()]] if isinstance(step, Repeat) else step.blocks
             for block in inner:
-                self.block(block, visible)
+                self.block(block, outer)
             for buffer in dying.get(step, ()):
-                if (slot := self.plan.slots.get(buffer)) is not None:
+                if buffer in self._ranges:
+                    self._arena.give_back(self._ranges.pop(buffer))
+                elif (slot := self.plan.slots.get(buffer)) is not None:
                     self._free[slot] = self._capacity[slot]
+        outer.difference_update(own)
 
     def _place(self, buffer: Buffer) -> None:
+        if buffer.storage is Storage.OUTPUT or buffer in self.plan.on_stack:
+            return
+        nbytes = substitute_tasks(buffer.nbytes, self._threads)
+        if buffer.storage is Storage.GROWING or not isinstance(nbytes, int):
+            self._give_slot(buffer)
+        elif self._fits_stack(buffer):
+            self._stack_bytes += nbytes
+            self.plan.on_stack.add(buffer)
+        else:
+            self._ranges[buffer] = self._arena.take(nbytes)
+            self.plan.offsets[buffer] = self._ranges[buffer].start
+            self.plan.arena_bytes = self._arena.end
+
+    def _fits_stack(self, buffer: Buffer) -> bool:
+        if not isinstance(nbytes := buffer.nbytes, int) or buffer in self._partners:
+            return False
+        return nbytes <= (_LARGEST_ON_STACK if self._stack_bytes < _STACK_BUDGET else 8)
+
+    def _give_slot(self, buffer: Buffer) -> None:
         plan, nbytes = self.plan, buffer.nbytes
-        if buffer.storage is Storage.OUTPUT or buffer in plan.on_stack:
-            return
-        small = (
-            buffer.storage is Storage.TEMPORARY
-            and isinstance(nbytes, int)
-            and nbytes <= _LARGEST_ON_STACK
-        )
-        if (
-            small
-            and buffer not in self._partners
-            and (self._stack_bytes < _STACK_BUDGET or int(nbytes) <= 8)
-        ):
-            self._stack_bytes += int(nbytes)
-            plan.on_stack.add(buffer)
-            return
         need = max(estimate(nbytes), 1)
         # Of the slots of about the right size, the last freed is the likeliest to be in cache.
         fitting = (s for s, size in reversed(self._free.items()) if need / 4 <= size <= 4 * need)

@@ -42,6 +42,7 @@ _FIXED_STAGES = 30
 
 
 def schedule(program: Program, target: Target, threads: int) -> None:
+    program.threads = threads
     scheduler = Scheduler(program, target, threads)
     for block in program.blocks:
         block[:] = scheduler.block(block, scheduler.setting)

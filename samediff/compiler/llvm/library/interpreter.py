@@ -39,9 +39,8 @@ class Context(IntEnum):
     # Called with the feeds, to run them again without shortcuts.
     RETRY = 3
     POOL = 4
-    THREADS = 5
     # Null while a call is using it.
-    WORKSPACE = 6
+    WORKSPACE = 5
 
 
 _C_CONTIGUOUS_AND_ALIGNED = 0x101
