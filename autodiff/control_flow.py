@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from samediff.autodiff.cotangents import Cotangents
 from samediff.autodiff.engine import backpropagate, influenced, influencing, pull_back
@@ -16,7 +17,7 @@ from samediff.ops.base.indexing import positions
 from samediff.ops.primitives import elementary
 from samediff.ops.primitives.arithmetic import chain, minimum
 from samediff.ops.primitives.base import LibraryCall, Primitive
-from samediff.ops.primitives.control import Branch, Loop, branch, loop
+from samediff.ops.primitives.control import Branch, Loop, branch, loop, revealed_inside
 from samediff.ops.primitives.indexing import Check, Gather, Scatter
 from samediff.ops.primitives.lists import zeros_of
 from samediff.ops.primitives.movement import Slice
@@ -30,21 +31,27 @@ _COSTLY = {
 
 @pull_back.register
 def _(op: Branch, cotangents: Cotangents, active: set[SDVariable]) -> None:
-    """Each side computes its forward values again, so that none has to leave the branch."""
+    """Each side computes its forward values again, except what it picks out of arrays."""
     captured = [x for x in op.args[1:] if x in active]
     reached = {i: cotangents.total(y) for i, y in enumerate(op.outputs) if y in cotangents}
-    so_far = [cotangents.take(x) for x in captured]
+    totals = [*map(cotangents.take, captured), *reached.values()]
 
-    def side(body: Body) -> Callable[[], Sequence[SDVariable]]:
-        def backward() -> Sequence[SDVariable]:
-            inner = {x: alias(x) for x in captured}
-            results = body.call([], [inner.get(x, x) for x in body.captures])
-            seeds = [*zip(inner.values(), so_far), *((results[i], g) for i, g in reached.items())]
-            return backpropagate(seeds, list(inner.values()))
+    def side(taken: int) -> Callable[[], Sequence[SDVariable]]:
+        forward = op.bodies[taken]
 
-        return backward
+        def within(*parameters: SDVariable) -> Sequence[SDVariable]:
+            seeds = zip([*captured, *(forward.results[i] for i in reached)], parameters)
+            return backpropagate(seeds, captured, stop=lambda x: x.scope is not forward.scope)
 
-    for x, total in zip(captured, branch(op.args[0], *map(side, op.bodies))):
+        def is_kept(x: SDVariable) -> bool:
+            picked = isinstance(x.creator, Gather | Branch) and x.type.element is None
+            return picked and not revealed_inside(x.sizes, forward)
+
+        with forward.scope.entered():
+            backward = Body.trace(within, [g.type for g in totals])
+        return lambda: _outside(forward, backward, totals, is_kept, partial(op.result_of, taken))
+
+    for x, total in zip(captured, branch(op.args[0], side(0), side(1))):
         cotangents.add(x, total)
 
 
@@ -127,16 +134,31 @@ def _at_step(
     State and costly values are read from stacks that the forward loop gains for the purpose.
     The rest is computed again.
     """
-    forward = op.body.scope
 
     def is_taped(x: SDVariable) -> bool:
-        return x.scope is forward and _worth_keeping(x) and op.can_stack(x)
+        return _worth_keeping(x) and op.can_stack(x)
 
-    ops, frontier = ancestors(body.results, lambda x: not x.scope.is_inside(forward) or is_taped(x))
+    def from_tape(x: SDVariable) -> SDVariable:
+        return index if x is op.body.scope.step else Gather().apply(op.stack_of(x), index)[0]
+
+    return _outside(op.body, body, arguments, is_taped, from_tape)
+
+
+def _outside(
+    forward: Body,
+    body: Body,
+    arguments: Sequence[SDVariable],
+    is_kept: Callable[[SDVariable], bool],
+    fetch: Callable[[SDVariable], SDVariable],
+) -> list[SDVariable]:
+    """Record here a `body` that was traced inside `forward`, and the ops of that which it uses."""
+
+    def is_given(x: SDVariable) -> bool:
+        return not x.scope.is_inside(forward.scope) or (x.scope is forward.scope and is_kept(x))
+
+    ops, frontier = ancestors(body.results, is_given)
     replayer = Replayer(dict(zip(body.parameters, arguments)))
-    for x in frontier:
-        if x.scope is forward:
-            replayer.variables[x] = index if x is forward.step else Gather()(op.stack_of(x), index)
+    replayer.variables.update({x: fetch(x) for x in frontier if x.scope is forward.scope})
     replayer.run(ops)
     return [replayer.variable(x) for x in body.results]
 

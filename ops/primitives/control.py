@@ -12,14 +12,14 @@ from typing import Any
 from samediff.errors import DTypeError, ShapeError
 from samediff.graph.dtypes import INT64
 from samediff.graph.function import DifferentialFunction, Gradients, OpType, Revealed
-from samediff.graph.replay import Body, Replayer
+from samediff.graph.replay import Body, Replayer, alias
 from samediff.graph.scope import current_scope
 from samediff.graph.shapes import require_equal
 from samediff.graph.sizes import Dim, Shape, sources
 from samediff.graph.types import TensorType, joined_element
-from samediff.graph.variable import SDVariable
+from samediff.graph.variable import SDVariable, constant
 from samediff.ops.primitives.base import Primitive
-from samediff.ops.primitives.movement import reshaped
+from samediff.ops.primitives.movement import broadcast, reshaped
 
 STEP = TensorType(INT64, ())
 Step = Callable[..., Sequence[SDVariable]]
@@ -145,6 +145,18 @@ class Branch(DifferentialFunction):
                 raise ShapeError(f"the shape of result {i} depends on data inside a branch")
             types.append(agreed_type(a.type, b.type, f"result {i}", "if true", "if false"))
         return types
+
+    def result_of(self, side: int, x: SDVariable) -> SDVariable:
+        """One more output: a variable of one side, or zeros if the other side is taken."""
+        with self.bodies[1 - side].scope.entered():
+            # The alias keeps them from merging with equal zeros that come after the branch.
+            zeros = broadcast(alias(constant(0, x.dtype)), x.sizes)
+        a, b = (
+            Body(body.scope, [], [*body.results, x if i == side else zeros])
+            for i, body in enumerate(self.bodies)
+        )
+        self.bodies, self.args = (a, b), (self.args[0], *dict.fromkeys(a.captures + b.captures))
+        return self.add_outputs([x.type._replace(weak=False)])[0]
 
     def replay(self, replayer: Replayer) -> Sequence[SDVariable | None]:
         kept = [i for i, y in enumerate(self.outputs) if replayer.is_needed(y)]

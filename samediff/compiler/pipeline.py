@@ -9,6 +9,7 @@ from samediff.compiler.schedule.in_place import remove_copies
 from samediff.compiler.schedule.layouts import follow_operands
 from samediff.compiler.schedule.memory import share_tiles
 from samediff.compiler.schedule.scheduler import schedule
+from samediff.compiler.schedule.segments import cut_into_segments
 from samediff.compiler.steps import Program, add_bounds
 from samediff.compiler.target import Target
 from samediff.passes.plan import Plan
@@ -23,6 +24,7 @@ def scheduled_program(plan: Plan, target: Target, threads: int, careful: bool = 
     share_tiles(program)
     if target.checked:
         add_bounds(program)
+    cut_into_segments(program)
     return program
 
 

@@ -237,6 +237,29 @@ class Choose(Step):
 
 
 @dataclass(eq=False)
+class Segment(Step):
+    """Steps that are compiled as a function of their own."""
+
+    steps: list[Step]
+
+    @property
+    def blocks(self) -> Sequence[list[Step]]:
+        return [self.steps]
+
+    @property
+    def reads(self) -> Sequence[Buffer]:
+        return [buffer for step in self.steps for buffer in step.reads]
+
+    @property
+    def writes(self) -> Sequence[Buffer]:
+        return [buffer for step in self.steps for buffer in step.writes]
+
+    @property
+    def work(self) -> Dim:
+        return sum(map(estimated_work, self.steps))
+
+
+@dataclass(eq=False)
 class Swap(Step):
     """Two temporaries of one size exchange their memory."""
 

@@ -39,6 +39,8 @@ PARTS = ("real", "imag")
 
 # How much work may be done twice rather than go through memory.
 _RECOMPUTE_BUDGET = 4
+# Larger expressions overflow the registers, and take LLVM more than linear time.
+_COSTLIEST_EXPRESSION = 200
 _DEEPEST_EXPRESSION = 48
 _MOST_CONTEXTS = 8
 
@@ -125,7 +127,7 @@ class Fusion:
                 inlined = 1
             cost += inlined if x.constant_value is None or x.size != 1 else 0
         self._cost[y] = cost
-        if not self._can_inline(op):
+        if not self._can_inline(op) or cost > _COSTLIEST_EXPRESSION:
             del self._cost[y]
         elif _is_index_arithmetic(op, self._is_free):
             self._is_free.add(y)

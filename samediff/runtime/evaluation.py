@@ -29,7 +29,7 @@ def evaluate(
             )
         results = [np.asarray(result) for result in results]
         if all((r.shape, r.dtype) == (y.type.sizes, y.dtype) for r, y in zip(results, op.outputs)):
-            return results
+            return list(results)
         for i, axis, symbol in op.revealed_sizes():
             sizes[symbol] = (*results[i].shape, *[0] * (axis + 1))[axis]
         return [_as_inferred(result, y, sizes) for result, y in zip(results, op.outputs)]

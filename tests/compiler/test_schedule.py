@@ -5,9 +5,10 @@ import pytest
 
 from samediff.compiler.llvm.entry import emit_module
 from samediff.compiler.printing import format_program
+from samediff.compiler.schedule import segments
 from samediff.compiler.schedule.memory import plan_memory
 from samediff.compiler.schedule.packing import Pack
-from samediff.compiler.steps import Region, Repeat, Stage, Swap, all_stages
+from samediff.compiler.steps import Region, Repeat, Segment, Stage, Swap, all_stages, nested_steps
 from tests.compiler.support import AVX2, assert_executors_agree, plan_of, program_of, steps_of
 
 LARGE = (2000, 64)
@@ -139,3 +140,35 @@ def test_deep_graphs_reuse_memory_and_kernels():
 def test_a_program_prints():
     program = program_of(lambda sd, x: np.exp(x).sum(), (8,))
     assert format_program(program) == "for | i0<8v8: b1[0] add= exp(b2[i0])"
+
+
+def branching_updates(sd, x):
+    def step(i, y):
+        return i + 1, sd.if_cond(y[i] > 0, lambda: y.at[i].set(y[i - 1] ** 2), lambda: y)
+
+    y = sd.while_loop([1, x], lambda i, _: i < 500, step)[1]
+    return [y, *sd.gradients(np.sin(y), x)]
+
+
+def test_a_branch_changes_loop_state_in_place():
+    loops = steps_of(program_of(branching_updates, (500,)), Repeat)
+    stages = [step for step in nested_steps(loops) if isinstance(step, Stage | Region)]
+    assert len(loops) == 2 and all(isinstance(step, Stage) and not step.axes for step in stages)
+    assert_executors_agree(lambda sd, x: branching_updates(sd, np.tanh(x)), (500,))
+
+
+def test_a_long_program_runs_in_segments(monkeypatch):
+    def build(sd, x):
+        def step(y, _):
+            for _ in range(4):
+                y = np.tanh(y[::-1] - y[y > 0].sum())
+            return y, y.max()
+
+        y, peaks = sd.scan(step, x, length=3)
+        return [y[y > 0], *sd.gradients([y * y, peaks], x)]
+
+    monkeypatch.setattr(segments, "_LONGEST_FUNCTION", 6)
+    monkeypatch.setattr(segments, "_SEGMENT", 3)
+    (forward, *_) = steps_of(program_of(build, (100,)), Repeat)
+    assert all(isinstance(step, Segment) for step in forward.body)
+    assert_executors_agree(build, (100,))

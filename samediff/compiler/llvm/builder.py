@@ -27,6 +27,7 @@ class Module:
 
     def __init__(self, target: Target) -> None:
         self.target = target
+        self.types: dict[str, str] = {}
         self.declarations: dict[str, str] = {}
         # The names of the kernels so far, by what their code depends on.
         self.kernels: dict[object, str] = {}
@@ -53,7 +54,8 @@ class Module:
         width = 8 * self.target.vector_bytes
         vectors = f'"min-legal-vector-width"="{width}" "prefer-vector-width"="{width}"'
         attributes = f'attributes #0 = {{ nounwind "probe-stack"="inline-asm" {vectors} }}'
-        lines = [f'target triple = "{self.target.triple}"', *self.declarations.values()]
+        types = (f"{name} = type {type}" for name, type in self.types.items())
+        lines = [f'target triple = "{self.target.triple}"', *types, *self.declarations.values()]
         return "\n".join([*lines, *self._definitions, attributes])
 
 

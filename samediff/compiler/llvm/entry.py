@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from samediff.compiler.calls import numbered_ops
 from samediff.compiler.expressions import substitute_tasks
-from samediff.compiler.llvm.builder import Builder, Module
+from samediff.compiler.llvm.builder import BYTE, Builder, Module
 from samediff.compiler.llvm.library.interpreter import (
     ENTRY,
     TUPLE_ITEMS,
@@ -17,10 +17,11 @@ from samediff.compiler.llvm.library.interpreter import (
     Context,
 )
 from samediff.compiler.llvm.library.records import get, get_pointer, put
-from samediff.compiler.llvm.program import ProgramEmitter, Status
+from samediff.compiler.llvm.places import Layout, Places, Status, Whole
+from samediff.compiler.llvm.program import ProgramEmitter
 from samediff.compiler.llvm.values import POINTER, Value
 from samediff.compiler.schedule.memory import plan_memory
-from samediff.compiler.steps import Program, RuntimeCall, nested_steps
+from samediff.compiler.steps import Program, RuntimeCall, Segment, nested_steps
 from samediff.compiler.target import Target
 from samediff.graph.dtypes import INT64
 from samediff.graph.sizes import Dim, sources
@@ -28,6 +29,8 @@ from samediff.passes.plan import Plan
 
 # Taking the GIL back can mean a long wait for another thread, so short calls keep it.
 _WORK_WITHOUT_GIL = 2_000_000
+# The type of the frame has a name, since its size is known only at the end.
+_FRAME = "%frame"
 
 
 def emit_module(plan: Plan, program: Program, target: Target) -> Module:
@@ -35,38 +38,40 @@ def emit_module(plan: Plan, program: Program, target: Target) -> Module:
     builder = Builder(module, [POINTER, POINTER], POINTER)
     bound, feeds = builder.parameters
     context, memory = get_pointer(bound, ArrayField.DATA), plan_memory(program)
-    numbers = {op: i for i, op in enumerate(numbered_ops(plan))}
-    emitter = ProgramEmitter(builder, program, memory, numbers, context)
-    _read_feeds(emitter, plan, program, context, feeds)
+    steps, layout = list(nested_steps(program.all_steps)), Layout(program, memory)
+    is_cut = any(isinstance(step, Segment) for step in steps)
+    places = Places(builder, layout, builder.stack(_FRAME) if is_cut else None)
+    places.set(Whole.CONTEXT, context)
+    _read_feeds(places, plan, program, context, feeds)
     for i, buffer in enumerate(program.stored, len(Context) + len(plan.outputs) + len(plan.inputs)):
-        emitter.locate(buffer, get_pointer(context, i))
+        places.set(buffer, get_pointer(context, i))
+    places.set(program.alarm, builder.variable(builder.constant(0, BYTE)).address)
+    places.set(Whole.WORKSPACE, workspace := _claim_workspace(context, memory.slot_count))
+    places.set(Whole.RESULTS, results := builder.call("PyTuple_New", POINTER, len(plan.outputs)))
 
-    emitter.workspace = _claim_workspace(context, memory.slot_count)
-    emitter.results = builder.call("PyTuple_New", POINTER, len(plan.outputs))
     thread = builder.variable(builder.constant(0, POINTER))
-    with emitter.attempt():
-        emitter.stop_if((emitter.workspace == 0) | (emitter.results == 0), Status.OUT_OF_MEMORY)
-        emitter.reserve_arena()
+    with places.attempt():
+        places.stop_if((workspace == 0) | (results == 0), Status.OUT_OF_MEMORY)
+        places.reserve(Whole.ARENA, memory.arena_bytes)
         for buffer in program.outputs:
             if not any(map(sources, buffer.shape)):
-                emitter.allocate_output(buffer)
-        with builder.when(emitter.saturated_size(_known_work(program)) >= _WORK_WITHOUT_GIL):
+                places.allocate(buffer)
+        with builder.when(places.saturated_size(_known_work(program)) >= _WORK_WITHOUT_GIL):
             thread.set(builder.call("PyEval_SaveThread", POINTER))
-        emitter.emit(program.all_steps)
+        numbers = {op: i for i, op in enumerate(numbered_ops(plan))}
+        ProgramEmitter(places, numbers).emit(program.all_steps)
         for buffer in program.outputs:
-            emitter.allocate_output(buffer)
+            places.allocate(buffer)
     with builder.when(thread.get() != 0):
         builder.call("PyEval_RestoreThread", None, thread.get())
-    has_lists = any(isinstance(step, RuntimeCall) for step in nested_steps(program.steps))
-    _return_workspace(context, emitter.workspace, has_lists)
-    _finish(emitter.status.get(), emitter.results, context, feeds)
+    _return_workspace(context, workspace, any(isinstance(step, RuntimeCall) for step in steps))
+    _finish(places.status.get(), results, context, feeds)
+    module.types[_FRAME] = f"{{[{len(layout.frame)} x i64]}}"
     module.define(builder, ENTRY)
     return module
 
 
-def _read_feeds(
-    emitter: ProgramEmitter, plan: Plan, program: Program, context: Value, feeds: Value
-) -> None:
+def _read_feeds(places: Places, plan: Plan, program: Program, context: Value, feeds: Value) -> None:
     builder = context.builder
     with builder.block() as accepted:
         with builder.block() as refused:
@@ -77,15 +82,15 @@ def _read_feeds(
                 dtype = get_pointer(context, len(Context) + len(plan.outputs) + i)
                 fits = builder.call("samediff_accept", INT64, context, array, dtype, x.ndim)
                 builder.leave_if(fits == 0, refused)
-                emitter.locate(buffer, get_pointer(array, ArrayField.DATA))
+                places.set(buffer, get_pointer(array, ArrayField.DATA))
                 dimensions.append(get_pointer(array, ArrayField.DIMENSIONS))
             for symbol, (i, axis) in plan.symbols.items():
-                emitter.define(symbol, get(dimensions[i], axis))
+                places.set(symbol, get(dimensions[i], axis))
             for x, actual in zip(plan.inputs, dimensions):
                 for axis, size in enumerate(x.sizes):
-                    builder.leave_if(get(actual, axis) != emitter.size(size), refused)
+                    builder.leave_if(get(actual, axis) != places.size(size), refused)
             for condition in plan.conditions:
-                builder.leave_if(emitter.size(condition) != 0, refused)
+                builder.leave_if(places.size(condition) != 0, refused)
             builder.leave(accepted)
         none = builder.symbol("_Py_NoneStruct")
         builder.call("Py_IncRef", None, none)

@@ -3,33 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import dropwhile
 
 from samediff.compiler.expressions import Buffer, Storage, estimate
 from samediff.compiler.schedule.regions import row_position
-from samediff.compiler.steps import Program, Region, Repeat, Stage, Step, Swap
+from samediff.compiler.steps import Choose, Program, Region, Repeat, Stage, Step, Swap
 
 # Copying less than this is cheaper than keeping the two buffers out of registers.
 _SMALLEST_SWAPPED = 512
 
 
 def remove_copies(program: Program) -> None:
-    _in_bodies(program.steps)
     _take_over_sources(program.steps, [*program.commit, *program.write_back], owned=set())
     _write_directly(program.commit, program.write_back)
 
 
-def _in_bodies(steps: Sequence[Step]) -> None:
-    for step in steps:
-        if not isinstance(step, Repeat):
-            for block in step.blocks:
-                _in_bodies(block)
-                _take_over_sources(block, [], owned=set())
-            continue
-        _in_bodies(step.body)
-        state = {buffer for copy in step.write_back for buffer in copy.writes}
-        _take_over_sources(step.body, step.write_back, state)
-        _write_directly(step.body, step.write_back)
-        _swap(step.body, step.write_back, state)
+def _in_loop(loop: Repeat) -> None:
+    state = {buffer for copy in loop.write_back for buffer in copy.writes}
+    _take_over_sources(loop.body, loop.write_back, state)
+    _write_directly(loop.body, loop.write_back)
+    _swap(loop.body, loop.write_back, state)
 
 
 def _copied(step: Step) -> tuple[Buffer, Buffer] | None:
@@ -39,39 +32,76 @@ def _copied(step: Step) -> tuple[Buffer, Buffer] | None:
     return None if source is None else (source.memory, stage.writes[0])
 
 
+def _copies(steps: Sequence[Step]) -> list[tuple[Buffer, Buffer]]:
+    return [pair for step in steps for pair in _handovers(step)]
+
+
+def _handovers(step: Step) -> list[tuple[Buffer, Buffer]]:
+    """Pairs of buffers in which `step` starts the second as a copy of the first."""
+    if not isinstance(step, Choose):
+        return [*filter(None, [_copied(step)])]
+    inner = set(step.writes)
+    results = inner.intersection(*({b for s in side for b in s.writes} for side in step.sides))
+    pairs = (
+        (source, result)
+        for copies in map(_copies, step.sides)
+        for source, first in copies
+        if source not in inner
+        for result in _later_copies(first, copies, results)
+    )
+    return [pair for pair in dict.fromkeys(pairs) if all(_can_share(*pair, s) for s in step.sides)]
+
+
+def _later_copies(
+    buffer: Buffer, copies: Sequence[tuple[Buffer, Buffer]], ends: set[Buffer]
+) -> list[Buffer]:
+    """Those of `ends` that `buffer` becomes, through changes and more copies."""
+    reached = {buffer: None}
+    for source, target in copies:
+        if source in reached and source not in ends:
+            reached[target] = None
+    return [copy for copy in reached if copy in ends]
+
+
+def _can_share(source: Buffer, result: Buffer, side: Sequence[Step]) -> bool:
+    """Whether a side of a branch is done with `source` by the time that it writes `result`."""
+    from_then_on = dropwhile(lambda step: result not in step.writes, side)
+    return all(source not in s.reads or _copied(s) == (source, result) for s in from_then_on)
+
+
 def _take_over_sources(steps: list[Step], later: Sequence[Step], owned: set[Buffer]) -> None:
     """A copy of a buffer that is not needed afterward becomes that buffer.
 
-    `owned` are the outer buffers that these steps may overwrite: their loop's state.
+    `owned` are outer buffers that may be overwritten if their next value ends up in them again.
     """
+    for step in steps:
+        if isinstance(step, Repeat):
+            _in_loop(step)
     last_read = {b: i for i, step in enumerate([*steps, *later]) for b in step.reads}
     made_here = {b for step in steps for b in step.writes if b.storage is Storage.TEMPORARY}
-    copies = list(filter(None, map(_copied, [*steps, *later])))
-    dropped = set()
+    copies = _copies([*steps, *later])
     for i, step in enumerate(steps):
-        source, target = _copied(step) or (None, None)
-        if source is None or target is None or last_read.get(source) != i:
-            continue
-        if source in owned:
-            is_free = _states_reached(target, copies, owned) == {source}
-        else:
-            is_free = source in made_here
-        # A target that is not read here is another block's, such as the result of a branch.
-        if is_free and target.storage is Storage.TEMPORARY and target in last_read:
-            target.base, last_read[source] = source, last_read[target]
-            dropped.add(step)
-    steps[:] = [step for step in steps if step not in dropped]
+        taken = set()
+        for source, target in _handovers(step):
+            if source in owned:
+                is_free = _later_copies(target, copies, owned) == [source]
+            else:
+                is_free = source in made_here
+            is_free &= last_read.get(source) == i
+            # A target that is not read here is another block's, such as the result of a branch.
+            is_own = last_read.get(target, -1) > i and target.storage is Storage.TEMPORARY
+            is_own &= target not in owned and target.base is None
+            if is_free and is_own and source is not target:
+                target.base, last_read[source] = source, last_read[target]
+                taken.add(source)
+        for side in step.sides if isinstance(step, Choose) else ():
+            _take_over_sources(side, [], taken)
+    steps[:] = [step for step in steps if not _copies_onto_itself(step)]
 
 
-def _states_reached(
-    copy: Buffer, copies: Sequence[tuple[Buffer, Buffer]], states: set[Buffer]
-) -> set[Buffer]:
-    """The states of a loop whose next value a buffer is, after changes and more copies."""
-    reached = {copy}
-    for source, target in copies:
-        if source in reached and source not in states:
-            reached.add(target)
-    return reached & states
+def _copies_onto_itself(step: Step) -> bool:
+    pair = _copied(step)
+    return pair is not None and pair[0] is pair[1]
 
 
 def _write_directly(steps: list[Step], write_back: list[Step]) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from samediff.compiler.expressions import Buffer, Storage, estimate, substitute_tasks
-from samediff.compiler.steps import Program, Region, Repeat, Step, Swap, nested_steps
+from samediff.compiler.steps import Program, Region, Repeat, Segment, Step, Swap, nested_steps
 from samediff.graph.sizes import Dim
 
 # Buffers up to this size go on the stack, where LLVM can turn them into registers.
@@ -22,6 +22,8 @@ class MemoryPlan:
     # Buffers of known size take turns at offsets in the arena, which is slot 0.
     offsets: dict[Buffer, int] = field(default_factory=dict)
     arena_bytes: int = 0
+    # Those whose addresses change, because they trade places.
+    swapped: set[Buffer] = field(default_factory=set)
     # The others take turns in slots, which grow to the largest size that is asked of them.
     slots: dict[Buffer, int] = field(default_factory=dict)
     slot_count: int = 1
@@ -89,7 +91,11 @@ class _Arena:
 
 class _Planner:
     def __init__(self, program: Program) -> None:
-        self.plan, self._threads, commit = MemoryPlan(), program.threads, program.commit
+        self.plan, self._threads, commit = (
+            MemoryPlan(),
+            program.threads,
+            list(_flattened(program.commit)),
+        )
         self._arena = _Arena()
         self._ranges: dict[Buffer, range] = {}
         # Buffers that exchange their memory must all live for as long as one of them does.
@@ -98,15 +104,23 @@ class _Planner:
             pair = (swap.source.memory, swap.target.memory)
             group = list(dict.fromkeys(x for b in pair for x in self._partners.get(b, [b])))
             self._partners.update(dict.fromkeys(group, group))
+        self.plan.swapped.update(self._partners)
         # Running out of memory must not leave only some variables updated.
         self._allocated_at = dict.fromkeys(commit, commit[0]) if commit else {}
+        # The steps with segments inside, and the buffers that more than one function touches.
+        everything = list(nested_steps(program.all_steps))
+        self._cut = {
+            s for s in everything if any(isinstance(x, Segment) for x in nested_steps([s]))
+        }
+        self._crossing: set[Buffer] = set()
         self._stack_bytes = 0
         # The estimated capacity of each slot that is free.
         self._free: dict[int, int] = {}
         self._capacity: dict[int, int] = {}
 
     def block(self, steps: Sequence[Step], outer: set[Buffer]) -> None:
-        touching: dict[Buffer, list[Step]] = {}
+        segments = _flattened(steps)
+        steps, touching = list(segments), dict[Buffer, list[Step]]()
         for step in steps:
             touched = (x for b in (*step.writes, *step.reads) for x in self._partners.get(b, [b]))
             for buffer in dict.fromkeys(touched):
@@ -115,7 +129,11 @@ class _Planner:
         dying: dict[Step, list[Buffer]] = {}
         for buffer, (first, *later) in touching.items():
             if later or not first.blocks or _belongs_outside(buffer, first):
-                self.plan.born.setdefault(self._allocated_at.get(first, first), []).append(buffer)
+                birth = self._allocated_at.get(first, first)
+                self.plan.born.setdefault(birth, []).append(buffer)
+                users = [birth, first, *later]
+                if len({segments[step] for step in users}) > 1 or not self._cut.isdisjoint(users):
+                    self._crossing.add(buffer)
                 dying.setdefault([first, *later][-1], []).append(buffer)
         own = [buffer for buffers in dying.values() for buffer in buffers]
         outer.update(own)
@@ -147,7 +165,11 @@ class _Planner:
             self.plan.arena_bytes = self._arena.end
 
     def _fits_stack(self, buffer: Buffer) -> bool:
-        if not isinstance(nbytes := buffer.nbytes, int) or buffer in self._partners:
+        if (
+            not isinstance(nbytes := buffer.nbytes, int)
+            or buffer in self._partners
+            or buffer in self._crossing
+        ):
             return False
         return nbytes <= (_LARGEST_ON_STACK if self._stack_bytes < _STACK_BUDGET else 8)
 
@@ -161,6 +183,14 @@ class _Planner:
         plan.slot_count = max(plan.slot_count, slot + 1)
         plan.slots[buffer] = slot
         self._capacity[slot] = max(self._capacity.get(slot, 0), need)
+
+
+def _flattened(steps: Sequence[Step]) -> dict[Step, Step | None]:
+    """The steps of a block in order, each with the segment that it is in."""
+    segments = ((step, step if isinstance(step, Segment) else None) for step in steps)
+    return {
+        x: segment for step, segment in segments for x in (segment.steps if segment else [step])
+    }
 
 
 def _belongs_outside(buffer: Buffer, step: Step) -> bool:

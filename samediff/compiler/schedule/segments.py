@@ -1,0 +1,29 @@
+"""Cuts long runs of steps into functions, since LLVM's time grows faster than a function does."""
+
+from __future__ import annotations
+
+from samediff.compiler.steps import Program, Segment, Step
+
+_LONGEST_FUNCTION = 400
+_SEGMENT = 100
+
+
+def cut_into_segments(program: Program) -> None:
+    for block in (program.steps, program.commit):
+        _cut(block)
+
+
+def _cut(block: list[Step]) -> int:
+    """Returns how many steps are left in the block's own function."""
+    lengths = [1 + sum(map(_cut, step.blocks)) for step in block]
+    if sum(lengths) <= _LONGEST_FUNCTION:
+        return sum(lengths)
+    segments, room = list[Segment](), 0
+    for step, length in zip(block, lengths):
+        if length > room:
+            segments.append(Segment([]))
+            room = _SEGMENT
+        segments[-1].steps.append(step)
+        room -= length
+    block[:] = segments
+    return len(segments)
