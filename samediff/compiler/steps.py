@@ -376,7 +376,8 @@ def symbols_of(step: Step) -> list[Atom]:
     sizes = [axis.extent for axis in step.axes] + [n for s in spans for n in (s.start, s.stop)]
     sizes += step.bounds.values()
     for node in (step.place, *step.nodes):
-        sizes += [node.offset, *node.buffer.strides] if isinstance(node, Load) else node.sizes
+        sizes += node.sizes
+        sizes += [node.offset, *node.buffer.strides] if isinstance(node, Load) else ()
     return list(dict.fromkeys(a for n in sizes for a in unknowns(n) if isinstance(a, Symbol)))
 
 

@@ -73,3 +73,10 @@ def test_tiles_of_rows_that_are_far_shorter_than_estimated():
         return (y - y.mean((1, 2, 3, 4, 5), keepdims=True)).sum((1, 2, 3, 4, 5))
 
     assert not native(centred, np.zeros((2,) * 6), open_sizes=True).any()
+
+
+def test_index_that_an_empty_axis_removes_from_the_offset():
+    def total(rows, mask):
+        return scan(lambda so_far, row: (so_far + row[mask].sum(), None), 0.0, rows)[0]
+
+    assert native(total, np.zeros((3, 0)), np.zeros(0, bool)) == 0
