@@ -17,9 +17,9 @@ from samediff.ops.cnn.rearranging import extract_image_patches
 from samediff.ops.image.filters import FILTERS, Filter, cubic
 from samediff.ops.math.elementwise import clip_by_value
 from samediff.ops.primitives.arithmetic import ceil, chain_product, floor, maximum, minimum, where
-from samediff.ops.primitives.indexing import Gather, iota
+from samediff.ops.primitives.indexing import Gather, checked, iota
 from samediff.ops.primitives.movement import reshaped
-from samediff.ops.sizes import as_shape, size_value
+from samediff.ops.sizes import as_shape, revealed_size, size_value
 
 __all__ = [
     "extract_image_patches",
@@ -31,7 +31,14 @@ __all__ = [
 ]
 
 _METHODS = ("nearest", "area", *FILTERS)
-_COORDINATES = ("half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric")
+_COORDINATES = (
+    "half_pixel",
+    "half_pixel_symmetric",
+    "pytorch_half_pixel",
+    "align_corners",
+    "asymmetric",
+)
+_NOT_POSITIVE = "scales must be positive numbers, but one is {0}"
 _ROUNDINGS: dict[str, Callable[[SDVariable], SDVariable]] = {
     "round_prefer_ceil": lambda x: floor(x + 0.5),
     "round_prefer_floor": lambda x: ceil(x - 0.5),
@@ -45,12 +52,16 @@ class _Axis(NamedTuple):
 
     old: Dim
     new: Dim
-    scale: float | None
+    scale: float | SDVariable | None
 
     def in_old_pixels(self, distance: SDVariable | float) -> SDVariable:
         # The product comes first, so that a whole or half result is exact.
         old, new = (self.old, self.new) if self.scale is None else (1, self.scale)
-        return distance * size_value(old) / (new if isinstance(new, float) else size_value(new))
+        return (
+            distance
+            * size_value(old)
+            / (new if isinstance(new, float | SDVariable) else size_value(new))
+        )
 
     def centres(self, coordinates: str) -> SDVariable:
         """Where each new pixel lies among the old ones."""
@@ -61,16 +72,28 @@ class _Axis(NamedTuple):
             extent = new if self.scale is None else size_value(self.old) * self.scale
             return where(extent == 1, 0, i * size_value(self.old - 1) / (extent - 1))
         centres = self.in_old_pixels(i + 0.5) - 0.5
+        if coordinates == "half_pixel_symmetric":
+            return centres + (size_value(self.old) - self.in_old_pixels(new.astype(FLOAT64))) / 2
         return centres if coordinates == "half_pixel" else where(new == 1, 0, centres)
 
     def spanned(self, count: int) -> Dim:
         """The most old pixels that lie under `count` new ones."""
         if self.scale is None:
             return ceil_divide(count * self.old, max_size(self.new, 1))
+        if isinstance(self.scale, SDVariable):
+            return revealed_size(ceil(count / self.scale).astype(INT64))
         return math.ceil(count / self.scale)
 
     def clamped(self, places: SDVariable) -> SDVariable:
         return clip_by_value(places.astype(INT64), 0, size_value(self.old - 1))
+
+
+def _as_scale(scale: float | SDVariable) -> float | SDVariable:
+    if isinstance(scale, SDVariable):
+        return checked(scale.astype(FLOAT64), scale > 0, ArgumentError, _NOT_POSITIVE, scale)
+    if not scale > 0:
+        raise ArgumentError(_NOT_POSITIVE.format(scale))
+    return float(scale)
 
 
 def _taps(centres: SDVariable, reach: SDVariable | float, count: Dim) -> tuple[SDVariable, ...]:
@@ -115,7 +138,7 @@ def resize(
     exclude_outside: bool = True,
     rounding: str = "round_prefer_ceil",
     cubic_coefficient: float = -0.5,
-    scales: Sequence[float] | None = None,
+    scales: Sequence[float | SDVariable] | None = None,
 ) -> SDVariable:
     """`x` resampled so that each of `axis` has its length in `size`.
 
@@ -125,8 +148,8 @@ def resize(
 
     With s = new / old size, or what `scales` give, new pixel i lies at (i + 0.5) / s - 0.5 for the
     `coordinates` "half_pixel", and at i / s for "asymmetric"; "align_corners" matches the first and
-    last pixels. "pytorch_half_pixel" puts a lone pixel at 0. `rounding`, for "nearest", may also be
-    "round_prefer_floor", "floor" or "ceil".
+    last pixels. "pytorch_half_pixel" puts a lone pixel at 0, and "half_pixel_symmetric" keeps the
+    middle in place. `rounding`, for "nearest", may also be "round_prefer_floor", "floor" or "ceil".
 
     >>> resize(SameDiff().constant([0.0, 4.0]), 4, axis=0).eval().tolist()
     [0.0, 1.0, 3.0, 4.0]
@@ -136,11 +159,11 @@ def resize(
     one_of(rounding, _ROUNDINGS, "rounding")
     axes, sizes = normalize_axes(axis, x.ndim), as_shape(size)
     require_equal(len(sizes), len(axes), "{0} sizes do not pair with {1} axes")
-    if scales is not None and (len(scales) != len(axes) or min(scales, default=1) <= 0):
+    if scales is not None and len(scales) != len(axes):
         raise ArgumentError(f"scales must be {len(axes)} positive numbers, not {scales}")
     for k, (i, new) in enumerate(zip(axes, sizes)):
         require_at_least(x.sizes[i], 1, f"axis {i} is empty, so it has nothing to resample")
-        along = _Axis(x.sizes[i], new, None if scales is None else float(scales[k]))
+        along = _Axis(x.sizes[i], new, None if scales is None else _as_scale(scales[k]))
         rows, centres = moveaxis(x, i, 0), along.centres(coordinates)
         if method == "nearest":
             x = moveaxis(Gather()(rows, along.clamped(_ROUNDINGS[rounding](centres))), 0, i)

@@ -57,13 +57,20 @@ class Rules:
         self.format_name = format_name
         self._without_effect = without_effect
         self._rules: dict[str, Callable[..., Any]] = {}
+        self._passes_to: dict[str, Any] = {}
         self._names: dict[str, list[str]] = defaultdict(list)
 
-    def __call__(self, *names: str, op: Any = None) -> Callable[[Rule], Rule]:
-        """Decorate the rule for `names`. `op` is the op that they stand for, or its name."""
+    def __call__(
+        self, *names: str, op: Any = None, passes_to: Callable[..., Any] | None = None
+    ) -> Callable[[Rule], Rule]:
+        """Decorate the rule for `names`. `op` is the op that they stand for, or its name.
+
+        A rule with `**attributes` takes those of the function that it `passes_to`.
+        """
 
         def register(rule: Rule) -> Rule:
             self._rules.update(dict.fromkeys(names, rule))
+            self._passes_to.update(dict.fromkeys(names if passes_to else (), passes_to))
             if op is not None:
                 self._names[_op_name(op)] += names
             return rule
@@ -99,6 +106,8 @@ class Rules:
         """Record one node, and give its results."""
         rule = self._rules[name]
         signature, keywords = _parameters(rule)
+        if name in self._passes_to:
+            keywords = keywords | _parameters(self._passes_to[name])[1]
         for key in attributes:
             if key == "node" or (key not in keywords and key not in self._without_effect):
                 raise UnsupportedError(f"the attribute {key!r} is not supported")

@@ -1,0 +1,26 @@
+"""ONNX's ops in terms of ours, a module for each family.
+
+An op that the standard defines by a function body needs no rule. It has one where an op of ours
+is faster or more accurate.
+"""
+
+from samediff.formats.onnx.node import rule as RULES
+from samediff.formats.onnx.rules import (
+    control_flow,
+    convolution,
+    creation,
+    elementwise,
+    images,
+    indexing,
+    layers,
+    quantization,
+    recurrent,
+    reductions,
+    shaping,
+    signals,
+)
+
+__all__ = [
+    "RULES", "control_flow", "convolution", "creation", "elementwise", "images", "indexing",
+    "layers", "quantization", "recurrent", "reductions", "shaping", "signals",
+]  # fmt: skip

@@ -1,0 +1,151 @@
+"""Arithmetic, logic, casts and activations."""
+
+from __future__ import annotations
+
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from samediff.errors import FileFormatError, UnsupportedError
+from samediff.formats.onnx.dtypes import dtype_of
+from samediff.formats.onnx.node import Node, as_dtype_of, choice, rule, scalar
+from samediff.graph.dtypes import (
+    is_inexact,
+    is_integer,
+)
+from samediff.graph.sizes import (
+    never_negative,
+)
+from samediff.graph.variable import SDVariable
+from samediff.ops import base, nn
+from samediff.ops.dispatch import UFUNCS
+
+_UFUNCS = {
+    "Abs": "absolute", "Acos": "arccos", "Acosh": "arccosh", "Add": "add", "And": "logical_and",
+    "Asin": "arcsin", "Asinh": "arcsinh", "Atan": "arctan", "Atanh": "arctanh",
+    "BitwiseAnd": "bitwise_and", "BitwiseNot": "invert", "BitwiseOr": "bitwise_or",
+    "BitwiseXor": "bitwise_xor", "Ceil": "ceil", "Cos": "cos", "Cosh": "cosh", "Equal": "equal",
+    "Erf": "erf", "Exp": "exp", "Expm1": "expm1", "Floor": "floor", "Greater": "greater",
+    "GreaterOrEqual": "greater_equal", "IsNaN": "isnan", "Less": "less",
+    "LessOrEqual": "less_equal", "Log": "log", "Log1p": "log1p", "Mul": "multiply",
+    "Neg": "negative", "Not": "logical_not", "Or": "logical_or", "Reciprocal": "reciprocal",
+    "Round": "rint", "Sign": "sign", "Sin": "sin", "Sinh": "sinh", "Sqrt": "sqrt",
+    "Sub": "subtract", "Tan": "tan", "Tanh": "tanh", "Xor": "logical_xor",
+}  # fmt: skip
+rule.direct({name: UFUNCS[ufunc] for name, ufunc in _UFUNCS.items()})
+rule.direct(
+    {
+        "Relu": nn.relu,
+        "Sigmoid": nn.sigmoid,
+        "Softplus": nn.softplus,
+        "Softsign": nn.softsign,
+        "Where": base.where,
+    }
+)
+rule("Sum", op="add")(lambda *xs: reduce(np.add, xs))
+rule("Max", op="maximum")(lambda *xs: reduce(np.maximum, xs))
+rule("Min", op="minimum")(lambda *xs: reduce(np.minimum, xs))
+rule("Mean")(lambda *xs: reduce(np.add, xs) / len(xs))
+
+
+@rule("Div", op="divide")
+def divide(a: SDVariable, b: SDVariable, *, node: Node) -> Any:
+    """Integers round toward zero. For sizes that is `//`, which folds."""
+    if not is_integer(a.dtype):
+        return a / b
+    if _holds_sizes(a, node) and _holds_sizes(b, node):
+        return a // b
+    return (a - np.fmod(a, b)) // b
+
+
+def _holds_sizes(x: SDVariable, node: Node) -> bool:
+    if x.type.sizes not in ((), *((n,) for n in range(9))):
+        return False
+    return all(n is not None and never_negative(n) for n in node.known.elements(x))
+
+
+@rule("Mod", op="remainder")
+def modulo(a: SDVariable, b: SDVariable, *, fmod: int = 0) -> Any:
+    return choice(fmod, {0: np.remainder, 1: np.fmod}, "fmod")(a, b)
+
+
+@rule("Pow", op="power")
+def power(x: SDVariable, y: SDVariable) -> SDVariable:
+    return as_dtype_of(x**y, x)
+
+
+@rule("BitShift")
+def shift(x: SDVariable, y: SDVariable, *, direction: str) -> Any:
+    return choice(direction, {"LEFT": np.left_shift, "RIGHT": np.right_shift}, "direction")(x, y)
+
+
+@rule("IsInf", op=UFUNCS["isinf"])
+def is_infinite(x: SDVariable, *, detect_negative: int = 1, detect_positive: int = 1) -> Any:
+    return np.isinf(x) & np.where(x > 0, bool(detect_positive), bool(detect_negative))
+
+
+@rule("Clip", op=base.clip_by_value)
+def clip(
+    x: SDVariable,
+    low: SDVariable | None = None,
+    high: SDVariable | None = None,
+    *,
+    min: float | None = None,
+    max: float | None = None,
+) -> SDVariable:
+    bounds = (min if low is None else scalar(low), max if high is None else scalar(high))
+    return x if all(bound is None for bound in bounds) else base.clip_by_value(x, *bounds)
+
+
+# `saturate` and `round_mode` apply only to 8-bit floats, which are refused as dtypes.
+
+
+@rule("Cast", op="cast")
+def cast(x: SDVariable, *, to: int, saturate: int = 1, round_mode: str = "up") -> SDVariable:
+    return x.astype(dtype_of(to))
+
+
+@rule("CastLike", op="cast")
+def cast_like(x: SDVariable, like: SDVariable, *, saturate: int = 1, round_mode: str = "up") -> Any:
+    return x.astype(like.dtype)
+
+
+@rule("BitCast")
+def bit_cast(x: SDVariable, *, to: int) -> SDVariable:
+    dtype = dtype_of(to)
+    if dtype.itemsize != x.itemsize:
+        raise FileFormatError(f"{x.dtype} and {dtype} differ in width")
+    if dtype != x.dtype and (is_inexact(dtype) or is_inexact(x.dtype)):
+        raise UnsupportedError("the bits of floats cannot be read or written")
+    return x.astype(dtype)
+
+
+@rule("LeakyRelu", op=nn.leaky_relu)
+def leaky_relu(x: SDVariable, *, alpha: float = 0.01) -> SDVariable:
+    return nn.leaky_relu(x, alpha)
+
+
+@rule("PRelu", op=nn.prelu)
+def prelu(x: SDVariable, slope: SDVariable) -> Any:
+    return np.where(x < 0, slope * x, x)
+
+
+@rule("Elu", op=nn.elu)
+def elu(x: SDVariable, *, alpha: float = 1.0) -> SDVariable:
+    return nn.elu(x, alpha)
+
+
+@rule("Selu", op=nn.selu)
+def selu(x: SDVariable, *, alpha: float = 1.67326319, gamma: float = 1.05070102) -> SDVariable:
+    return gamma * nn.elu(x, alpha)
+
+
+@rule("HardSigmoid", op=nn.hard_sigmoid)
+def hard_sigmoid(x: SDVariable, *, alpha: float = 0.2, beta: float = 0.5) -> SDVariable:
+    return base.clip_by_value(alpha * x + beta, 0, 1)
+
+
+@rule("Gelu", op=nn.exact_gelu)
+def gelu(x: SDVariable, *, approximate: str = "none") -> SDVariable:
+    return choice(approximate, {"none": nn.exact_gelu, "tanh": nn.precise_gelu}, "approximate")(x)

@@ -1,0 +1,125 @@
+"""Softmax and normalisation."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from samediff import ops
+from samediff.formats.onnx.dtypes import dtype_of
+from samediff.formats.onnx.node import Node, as_dtype_of, choice, rule
+from samediff.formats.onnx.rules.shaping import flatten
+from samediff.graph.dtypes import (
+    promote,
+    widened,
+)
+from samediff.graph.shapes import (
+    normalize_axis,
+)
+from samediff.graph.sizes import (
+    product,
+)
+from samediff.graph.variable import SDVariable
+from samediff.ops import base, cnn, nn
+
+
+def _hardmax(x: SDVariable, axis: int) -> SDVariable:
+    return base.one_hot(x.argmax(axis), x.sizes[axis], axis, dtype=x.dtype)
+
+
+def _over_axis(
+    op: Callable[[SDVariable, int], SDVariable],
+    x: SDVariable,
+    *,
+    node: Node,
+    axis: int | None = None,
+) -> SDVariable:
+    """Before opset 13 these ops work on all the axes from `axis` on."""
+    axis = normalize_axis((-1 if node.opset >= 13 else 1) if axis is None else axis, x.ndim)
+    if node.opset >= 13 or axis == x.ndim - 1:
+        return op(x, axis)
+    return op(flatten(x, axis=axis), 1).reshape(x.sizes)
+
+
+rule("Softmax", op=nn.softmax)(partial(_over_axis, nn.softmax))
+rule("LogSoftmax", op=nn.log_softmax)(partial(_over_axis, nn.log_softmax))
+rule("Hardmax")(partial(_over_axis, _hardmax))
+
+
+def per_channel(values: SDVariable, x: SDVariable, axis: int = 1) -> SDVariable:
+    """A vector shaped to broadcast along one axis of `x`."""
+    return values.reshape(values.size, *[1] * (x.ndim - 1 - normalize_axis(axis, x.ndim)))
+
+
+@rule("LayerNormalization", op=nn.layer_norm)
+def layer_norm(
+    x: SDVariable,
+    scale: SDVariable,
+    bias: SDVariable | None = None,
+    *,
+    node: Node,
+    axis: int = -1,
+    epsilon: float = 1e-5,
+    stash_type: int = 1,
+) -> list[SDVariable]:
+    axes, stash = range(normalize_axis(axis, x.ndim), x.ndim), dtype_of(stash_type)
+    wide = as_dtype_of(x, promote(x.dtype, stash))
+    y = as_dtype_of(nn.layer_norm(wide, axis=axes, epsilon=epsilon), x) * scale
+    y = y if bias is None else y + bias
+    if node.output_count == 1:
+        return [y]
+    mean, variance = ops.math.moments(wide, axes, keepdims=True)
+    return [y, as_dtype_of(mean, stash), as_dtype_of(ops.math.rsqrt(variance + epsilon), stash)]
+
+
+@rule("BatchNormalization", op=nn.batch_norm)
+def batch_norm(
+    x: SDVariable,
+    scale: SDVariable,
+    bias: SDVariable,
+    mean: SDVariable,
+    variance: SDVariable,
+    *,
+    epsilon: float = 1e-5,
+    momentum: float = 0.9,
+    training_mode: int = 0,
+    spatial: int = 1,
+) -> list[SDVariable]:
+    choice(spatial, {1: None}, "spatial")
+    running = []
+    if training_mode:
+        current = ops.math.moments(as_dtype_of(x, widened(x.dtype)), (0, *range(2, x.ndim)))
+        running = [
+            as_dtype_of(momentum * old + (1 - momentum) * new, old)
+            for old, new in zip((mean, variance), current)
+        ]
+        mean, variance = current
+    y = nn.batch_norm(x, mean, variance, scale, bias, epsilon, axis=min(1, x.ndim - 1))
+    return [as_dtype_of(y, x), *running]
+
+
+@rule("InstanceNormalization")
+def instance_norm(
+    x: SDVariable, scale: SDVariable, bias: SDVariable, *, epsilon: float = 1e-5
+) -> SDVariable:
+    y = nn.layer_norm(x, axis=range(2, x.ndim), epsilon=epsilon)
+    return y * per_channel(scale, x) + per_channel(bias, x)
+
+
+@rule("LpNormalization")
+def lp_normalization(x: SDVariable, *, axis: int = -1, p: int = 2) -> SDVariable:
+    norm = choice(p, {1: base.norm1, 2: base.norm2}, "p")(x, axis, keepdims=True)
+    return x / np.where(norm == 0, 1, norm)
+
+
+@rule("LRN", op=cnn.local_response_normalization)
+def local_response_normalization(
+    x: SDVariable, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0
+) -> SDVariable:
+    """The window may have an even size, which our op's cannot."""
+    squares = (x * x).reshape(*x.sizes[:2], product(x.sizes[2:]))
+    padding = [((size - 1) // 2, size // 2)]
+    means = cnn.avg_pooling(squares, size, 1, padding, count_include_pad=True)
+    return x * (bias + alpha * means.reshape(x.sizes)) ** -beta

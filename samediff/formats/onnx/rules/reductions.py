@@ -1,0 +1,121 @@
+"""Reductions, running totals and products of matrices."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from samediff import ops
+from samediff.formats.onnx.node import Node, as_dtype_of, axis_flags, rule
+from samediff.formats.onnx.rules.shaping import Axes, other_axes
+from samediff.graph.variable import SDVariable
+from samediff.ops import base
+from samediff.ops.primitives.reduction import identity_of
+
+Reduction = Callable[..., SDVariable]
+
+
+def _extreme(op: Reduction, combine: str) -> Reduction:
+    """Of no elements, ONNX gives the identity where NumPy raises."""
+
+    def extreme(x: SDVariable, axes: Any, keepdims: bool) -> SDVariable:
+        return op(x, axes, keepdims=keepdims, initial=identity_of(combine, x.dtype))
+
+    return extreme
+
+
+def _log_sum(x: SDVariable, axes: Any, keepdims: bool) -> SDVariable:
+    return ops.math.log(x.sum(axes, keepdims=keepdims))
+
+
+def _reduction_rule(op: Reduction) -> Reduction:
+    def record(
+        x: SDVariable,
+        given: Axes = None,
+        *,
+        node: Node,
+        axes: Any = (),
+        keepdims: int = 1,
+        noop_with_empty_axes: int = 0,
+    ) -> SDVariable:
+        axes = axes if given is None else given
+        if (known := node.ints(axes)) is not None:
+            chosen = known if known or noop_with_empty_axes else None
+            return as_dtype_of(op(x, chosen, keepdims=bool(keepdims)), x)
+        # Each axis is split into a part that stays and a part that goes, one of which has size 1.
+        shape, goes = base.shape(x), axis_flags(axes, x.ndim)
+        parts = base.stack([np.where(goes, 1, shape), np.where(goes, shape, 1)], 1)
+        y = op(x.reshape(parts.ravel()), range(1, 2 * x.ndim, 2), keepdims=False)
+        return as_dtype_of(y if keepdims else y.reshape(shape[other_axes(axes, x.ndim)]), x)
+
+    return record
+
+
+_REDUCTIONS: dict[str, tuple[Reduction, Any]] = {
+    "ReduceL1": (base.norm1, base.norm1),
+    "ReduceL2": (base.norm2, base.norm2),
+    "ReduceLogSum": (_log_sum, None),
+    "ReduceLogSumExp": (ops.math.log_sum_exp, ops.math.log_sum_exp),
+    "ReduceMax": (_extreme(ops.math.reduce_max, "maximum"), ops.math.reduce_max),
+    "ReduceMean": (base.mean, base.mean),
+    "ReduceMin": (_extreme(ops.math.reduce_min, "minimum"), ops.math.reduce_min),
+    "ReduceProd": (base.prod, base.prod),
+    "ReduceSum": (base.sum, base.sum),
+    "ReduceSumSquare": (base.squared_norm, base.squared_norm),
+}
+for _name, (_reduction, _op) in _REDUCTIONS.items():
+    rule(_name, op=_op)(_reduction_rule(_reduction))
+
+
+def _place_of_extreme(
+    op: Reduction, x: SDVariable, *, axis: int = 0, keepdims: int = 1, select_last_index: int = 0
+) -> SDVariable:
+    if not select_last_index:
+        return op(x, axis, keepdims=bool(keepdims))
+    return base.size_at(x, axis) - 1 - op(base.reverse(x, axis), axis, keepdims=bool(keepdims))
+
+
+def _running(
+    op: Reduction,
+    x: SDVariable,
+    axis: SDVariable,
+    *,
+    node: Node,
+    exclusive: int = 0,
+    reverse: int = 0,
+) -> SDVariable:
+    options = {"dtype": x.dtype, "exclusive": bool(exclusive), "reverse": bool(reverse)}
+    return node.along(x, axis, partial(op, **options))
+
+
+rule("ArgMax", op=base.argmax)(partial(_place_of_extreme, base.argmax))
+rule("ArgMin", op=base.argmin)(partial(_place_of_extreme, base.argmin))
+rule("CumSum", op=base.cumsum)(partial(_running, base.cumsum))
+rule("CumProd", op=base.cumprod)(partial(_running, base.cumprod))
+rule.direct({"MatMul": base.matmul, "Det": ops.linalg.det})
+
+
+@rule("Gemm", op=base.mmul)
+def gemm(
+    a: SDVariable,
+    b: SDVariable,
+    c: SDVariable | None = None,
+    *,
+    alpha: float = 1.0,
+    beta: float = 1.0,
+    transA: int = 0,
+    transB: int = 0,
+) -> SDVariable:
+    y = base.mmul(a, b, transpose_x=bool(transA), transpose_y=bool(transB))
+    y = y if alpha == 1 else alpha * y
+    if c is not None and beta != 0:
+        y = y + (c if beta == 1 else beta * c)
+    return as_dtype_of(y, a)
+
+
+@rule("Einsum", op="einstein_sum")
+def einsum(*operands: SDVariable, equation: str) -> SDVariable:
+    return as_dtype_of(base.einsum(equation.replace(" ", ""), *operands), operands[0])

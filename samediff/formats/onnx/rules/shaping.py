@@ -1,0 +1,189 @@
+"""Shapes, and ops that rearrange elements. An input that holds sizes or axes may depend on data."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from samediff.formats.onnx.node import Node, axis_flags, choice, rule, scalar
+from samediff.graph.dtypes import (
+    INT64,
+)
+from samediff.graph.shapes import (
+    normalize_axis,
+    padded_shape,
+    require_equal,
+)
+from samediff.graph.sizes import (
+    Dim,
+    ceil_divide,
+    max_size,
+    never_negative,
+    positive,
+    product,
+)
+from samediff.graph.variable import SDVariable, as_variable
+from samediff.ops import base, cnn
+
+Axes = SDVariable | tuple[int, ...] | None
+
+rule("Identity", op=base.identity)(lambda x: x)
+rule.direct({"Size": base.size})
+
+
+@rule("Shape", op=base.shape)
+def shape_of(x: SDVariable, *, start: int = 0, end: int | None = None) -> SDVariable:
+    return base.shape(x) if (start, end) == (0, None) else base.shape(x)[start:end]
+
+
+@rule("Reshape", op=base.reshape)
+def reshape(x: SDVariable, shape: SDVariable, *, node: Node, allowzero: int = 0) -> SDVariable:
+    """A size of 0 copies that of `x`, unless `allowzero` is set."""
+    sizes = node.known.elements(shape)
+    copied = [0 if allowzero or i >= x.ndim else x.sizes[i] for i in range(len(sizes))]
+    sizes = [old if n == 0 else n for n, old in zip(sizes, copied)]
+    if None in sizes:
+        asked = np.where(shape == 0, as_variable(copied), shape)
+        rest = base.size(x) // np.maximum(abs(asked.prod()), 1)
+        revealed = node.sizes(np.where(asked == -1, rest, asked))
+        sizes = [r if n in (None, -1) else n for n, r in zip(sizes, revealed)]
+    return base.reshape(x, sizes)
+
+
+@rule("Flatten")
+def flatten(x: SDVariable, *, axis: int = 1) -> SDVariable:
+    axis = axis if axis == x.ndim else normalize_axis(axis, x.ndim)
+    return x.reshape(product(x.sizes[:axis]), product(x.sizes[axis:]))
+
+
+def other_axes(axes: SDVariable, rank: int) -> SDVariable:
+    """In order, the axes that are not among `axes`."""
+    return base.argsort(axis_flags(axes, rank))[: rank - int(axes.size)]
+
+
+@rule("Squeeze", op=base.squeeze)
+def squeeze(x: SDVariable, given: Axes = None, *, node: Node, axes: Axes = None) -> SDVariable:
+    axes = axes if given is None else given
+    if axes is None:
+        return base.squeeze(x)
+    if isinstance(axes, SDVariable) and node.ints(axes) is None:
+        return x.reshape(base.shape(x)[other_axes(axes, x.ndim)])
+    return base.squeeze(x, node.ints(axes))
+
+
+@rule("Unsqueeze", op=base.expand_dims)
+def unsqueeze(x: SDVariable, given: Axes = None, *, node: Node, axes: Any = ()) -> SDVariable:
+    axes = axes if given is None else given
+    if (known := node.ints(axes)) is not None:
+        return base.expand_dims(x, known)
+    rank = x.ndim + int(axes.size)
+    return x.reshape(base.ones(rank, INT64).at[other_axes(axes, rank)].set(base.shape(x)))
+
+
+@rule("Transpose", op=base.transpose)
+def transpose(x: SDVariable, *, perm: Sequence[int] | None = None) -> SDVariable:
+    return base.transpose(x, perm)
+
+
+@rule("Expand", op=base.broadcast_to)
+def expand(x: SDVariable, shape: SDVariable, *, node: Node) -> SDVariable:
+    """Broadcasting goes both ways: a size of 1 in `shape` keeps that of `x`."""
+
+    def joint(have: Dim, want: Dim) -> Dim:
+        if have == 1 or want == 1:
+            return have * want
+        if isinstance(want, int) or isinstance(have, int):
+            return want if isinstance(want, int) else have
+        return max_size(have, want)
+
+    wanted = node.sizes(shape)
+    rank = max(x.ndim, len(wanted))
+    pairs = zip(padded_shape(x.sizes, rank), padded_shape(wanted, rank))
+    return base.broadcast_to(x, [joint(have, want) for have, want in pairs])
+
+
+@rule("Tile", op=base.tile)
+def tile(x: SDVariable, repeats: SDVariable, *, node: Node) -> SDVariable:
+    return base.tile(x, node.sizes(repeats))
+
+
+@rule("Concat", op=base.concat)
+def concat(*xs: SDVariable, axis: int) -> SDVariable:
+    return base.concat(xs, axis)
+
+
+@rule("Split", op=base.split_v)
+def split_(
+    x: SDVariable,
+    given: Axes = None,
+    *,
+    node: Node,
+    axis: int = 0,
+    split: Axes = None,
+    num_outputs: int | None = None,
+) -> tuple[SDVariable, ...]:
+    split = split if given is None else given
+    if split is not None:
+        return base.split_v(x, node.sizes(split), axis)
+    if num_outputs is None:
+        return base.split(x, node.output_count, axis)
+    each = ceil_divide(x.sizes[normalize_axis(axis, x.ndim)], num_outputs)
+    return base.split_v(x, [*[each] * (num_outputs - 1), -1], axis)
+
+
+@rule("Pad", op=base.pad)
+def pad(
+    x: SDVariable,
+    widths: SDVariable | None = None,
+    fill: SDVariable | None = None,
+    axes: SDVariable | None = None,
+    *,
+    node: Node,
+    mode: str = "constant",
+    pads: tuple[int, ...] = (),
+    value: float | None = None,
+) -> SDVariable:
+    """A negative width crops."""
+    if widths is not None and axes is not None:
+        widths = base.zeros((2, x.ndim), INT64).at[:, axes].set(widths.reshape(2, -1))
+    sides = node.sizes(pads if widths is None else widths, signed=True)
+    require_equal(len(sides), 2 * x.ndim, "there are {0} widths, not {1}")
+    pairs = list(zip(sides, sides[x.ndim :]))
+    if not all(map(never_negative, sides)):
+        kept = [n - positive(-a) - positive(-b) for n, (a, b) in zip(x.sizes, pairs)]
+        x = base.slice(x, [positive(-before) for before, _ in pairs], kept)
+    grown = [(positive(before), positive(after)) for before, after in pairs]
+    return base.pad(x, grown, mode, constant_values=value if fill is None else scalar(fill))
+
+
+@rule("Trilu", op="triu")
+def triangle(x: SDVariable, k: SDVariable | None = None, *, upper: int = 1) -> Any:
+    rows, columns = map(base.range, x.sizes[-2:])
+    offsets, diagonal = columns - rows[:, None], 0 if k is None else scalar(k)
+    return np.where(offsets >= diagonal if upper else offsets <= diagonal, x, x.dtype.type(0))
+
+
+@rule("ReverseSequence", op=base.reverse_sequence)
+def reverse_sequence(
+    x: SDVariable, lengths: SDVariable, *, batch_axis: int = 1, time_axis: int = 0
+) -> SDVariable:
+    return base.reverse_sequence(x, lengths, time_axis, batch_axis)
+
+
+@rule("DepthToSpace", op=cnn.depth_to_space)
+def depth_to_space(x: SDVariable, *, blocksize: int, mode: str = "DCR") -> SDVariable:
+    return cnn.depth_to_space(x, blocksize, "NCHW", mode=mode)
+
+
+@rule("SpaceToDepth", op=cnn.space_to_depth)
+def space_to_depth(x: SDVariable, *, blocksize: int, mode: str = "DCR") -> SDVariable:
+    y = cnn.space_to_depth(x, blocksize, "NCHW")
+    if choice(mode, {"DCR": True, "CRD": False}, "mode"):
+        return y
+    return (
+        y.reshape(y.sizes[0], blocksize**2, x.sizes[1], *y.sizes[2:])
+        .swapaxes(1, 2)
+        .reshape(y.sizes)
+    )

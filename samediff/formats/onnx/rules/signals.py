@@ -1,0 +1,62 @@
+"""Fourier transforms. A complex number is a last axis of size 2."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from samediff import ops
+from samediff.formats.onnx.node import Node, as_dtype_of, choice, rule
+from samediff.graph.variable import SDVariable
+from samediff.ops import base
+
+
+def _as_numbers(x: SDVariable) -> SDVariable:
+    is_complex = choice(x.sizes[-1], {1: False, 2: True}, "the size of the last axis")
+    return ops.math.complex(x[..., 0], x[..., 1]) if is_complex else x[..., 0]
+
+
+def _as_parts(z: SDVariable, like: SDVariable) -> SDVariable:
+    return as_dtype_of(base.stack([z.real, z.imag] if z.dtype.kind == "c" else [z], -1), like)
+
+
+@rule("DFT", op=ops.fft.fft)
+def fourier(
+    x: SDVariable,
+    length: SDVariable | None = None,
+    given: SDVariable | None = None,
+    *,
+    node: Node,
+    axis: int | None = None,
+    inverse: int = 0,
+    onesided: int = 0,
+) -> SDVariable:
+    transforms = [[ops.fft.fft, ops.fft.rfft], [ops.fft.ifft, ops.fft.irfft]]
+    transform: Any = transforms[bool(inverse)][bool(onesided)]
+    count = None if length is None else node.size(length)
+    where: Any = (-2 if node.opset >= 20 else 1) if axis is None else axis
+    where = where if given is None else given
+    # A negative axis counts the last one too, which the numbers do not have.
+    return _as_parts(
+        node.along(_as_numbers(x), where + (where < 0), lambda z, i: transform(z, count, i)), x
+    )
+
+
+@rule("STFT")
+def short_time_fourier(
+    signal: SDVariable,
+    step: SDVariable,
+    window: SDVariable | None = None,
+    length: SDVariable | None = None,
+    *,
+    node: Node,
+    onesided: int = 1,
+) -> SDVariable:
+    z = _as_numbers(signal) if signal.ndim == 3 else signal
+    width = (
+        window.size if window is not None else z.sizes[1] if length is None else node.size(length)
+    )
+    stride = node.size(step)
+    starts = base.range((z.sizes[1] - width) // stride + 1) * stride
+    frames = z[:, starts[:, None] + base.range(width)]
+    frames = frames if window is None else frames * window
+    return _as_parts(ops.fft.rfft(frames) if onesided else ops.fft.fft(frames), signal)
