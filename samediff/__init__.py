@@ -6,7 +6,7 @@ from samediff.graph.composite import composite
 from samediff.graph.function import DifferentialFunction, OpType
 from samediff.graph.patterns import Pattern
 from samediff.graph.variable import SDVariable, VariableType
-from samediff.importers import import_flatbuffers, import_tensorflow
+from samediff.importers import import_flatbuffers, import_onnx, import_tensorflow
 from samediff.ops.dynamic import DynamicCustomOp
 from samediff.ops.meta_op import MetaOp, MetaOpKind
 from samediff.ops.tensor_array import TensorArray
@@ -27,5 +27,6 @@ __all__ = [
     "composite",
     "custom_gradient",
     "import_flatbuffers",
+    "import_onnx",
     "import_tensorflow",
 ]

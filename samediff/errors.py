@@ -105,10 +105,10 @@ class UnsupportedError(SameDiffError, TypeError, NotImplementedError):
 class UnsupportedOpsError(UnsupportedError):
     """A model with ops that cannot be converted. `counts` says how often it uses each."""
 
-    def __init__(self, format_name: str, counts: dict[str, int]) -> None:
+    def __init__(self, subject: str, counts: dict[str, int]) -> None:
         listed = ", ".join(f"{name} ({count})" for name, count in counts.items())
-        super().__init__(f"the model uses {format_name} ops that are not supported: {listed}")
-        self.args = (format_name, counts)
+        super().__init__(f"{subject}: {listed}")
+        self.args = (subject, counts)
         self.counts = counts
 
 

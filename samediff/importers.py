@@ -4,8 +4,29 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
+from samediff.extras import import_extra
 from samediff.formats.importing import DeclaredShape, Source, read_source
 from samediff.same_diff import SameDiff
+
+
+def import_onnx(
+    source: Source,
+    backend: str = "native",
+    *,
+    input_shapes: Mapping[str, DeclaredShape] | None = None,
+    trainable: bool | Sequence[str] = False,
+) -> SameDiff:
+    """An ONNX model, from a path, bytes or a `ModelProto`. Tensors keep their names.
+
+    `input_shapes` replaces the declared shapes of inputs. `trainable` lists constants to make
+    variables; True picks all initialisers that are arrays of floats.
+    """
+    import_extra("onnx", "onnx")
+    from samediff.formats.onnx.reader import Reader
+
+    sd = SameDiff(backend)
+    Reader(source).read(sd.graph, input_shapes, trainable)
+    return sd
 
 
 def import_tensorflow(

@@ -98,7 +98,8 @@ class Rules:
         """Given the op of every node, raise one error that lists all those without a rule."""
         missing = Counter(name for name in names if name not in self)
         if missing:
-            raise UnsupportedOpsError(self.format_name, dict(missing.most_common()))
+            subject = f"the model uses {self.format_name} ops that are not supported"
+            raise UnsupportedOpsError(subject, dict(missing.most_common()))
 
     def apply(
         self, name: str, inputs: Sequence[Any], attributes: Mapping[str, Any], node: Any = None

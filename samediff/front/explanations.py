@@ -22,7 +22,6 @@ from samediff.diagnostics import (
 from samediff.errors import GraphError, NonFiniteError, SameDiffError
 from samediff.formats.atomic import PathLike, replacing
 from samediff.front.files import Files
-from samediff.front.lookups import Lookups
 from samediff.graph.dtypes import as_dtype
 from samediff.graph.trees import leaves
 from samediff.graph.variable import Feeds, Reference, SDVariable
@@ -33,7 +32,7 @@ if TYPE_CHECKING:
     import networkx
 
 
-class Explanations(Lookups, Files):
+class Explanations(Files):
     """None of these changes the graph. Reports print as text, and show as HTML in a notebook."""
 
     def summary(

@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from samediff.extras import import_extra
 from samediff.formats import snapshot, weights
 from samediff.formats.atomic import PathLike
-from samediff.graph.graph import Graph
+from samediff.front.lookups import Lookups
 from samediff.graph.variable import Reference
 from samediff.training.state import TrainingState
 
 
-class Files:
-    graph: Graph
+class Files(Lookups):
     training_state: TrainingState
     _rng: np.random.Generator
 
@@ -51,6 +51,16 @@ class Files:
         nothing.
         """
         return weights.load_weights(self.graph, path, strict)
+
+    def export_onnx(self, path: PathLike, *outputs: Reference) -> None:
+        """Write an ONNX model that computes `outputs`, by default those of `outputs()`.
+
+        Its inputs are the placeholders that they need, and variables have their present values.
+        """
+        import_extra("onnx", "onnx")
+        from samediff.formats.onnx.writer import export
+
+        export(self.graph, [self[y] for y in outputs or self.outputs()], path)
 
     def dup(self) -> Self:
         """A copy with the same names, values and state, which shares no array with this graph."""

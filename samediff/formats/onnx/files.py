@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnx
+from google.protobuf.message import DecodeError
 
 from samediff.errors import FileFormatError, NewerFileError
-from samediff.extras import import_extra
 from samediff.formats.importing import Source, read_source
 from samediff.formats.onnx.dtypes import dtype_of
 from samediff.graph.dtypes import Array
@@ -30,8 +31,7 @@ class ModelFile:
     """A parsed model, and the place that its external data may come from."""
 
     def __init__(self, source: Source | Any) -> None:
-        self._onnx = import_extra("onnx", "onnx")
-        is_parsed = isinstance(source, self._onnx.ModelProto)
+        is_parsed = isinstance(source, onnx.ModelProto)
         in_memory = is_parsed or isinstance(source, bytes | bytearray | memoryview)
         self._path = None if in_memory else Path(source)  # type: ignore[arg-type]
         self.model: Any = source if is_parsed else self._parse(read_source(source))
@@ -42,8 +42,8 @@ class ModelFile:
 
     def _parse(self, data: bytes) -> Any:
         try:
-            return self._onnx.ModelProto.FromString(data)
-        except import_extra("google.protobuf.message", "onnx").DecodeError:
+            return onnx.ModelProto.FromString(data)
+        except DecodeError:
             raise self._damaged("it cannot be parsed") from None
 
     def _damaged(self, cause: str) -> FileFormatError:
@@ -56,7 +56,7 @@ class ModelFile:
             if tensor.data_location == tensor.EXTERNAL:
                 little = np.frombuffer(self._external_bytes(tensor), dtype)
                 return little.reshape(tuple(tensor.dims))
-            return np.asarray(self._onnx.numpy_helper.to_array(tensor), dtype)
+            return np.asarray(onnx.numpy_helper.to_array(tensor), dtype)
         except FileFormatError:
             raise
         except (ValueError, OSError) as error:

@@ -13,7 +13,7 @@ import onnx
 
 from samediff.errors import FileFormatError, UnsupportedError
 from samediff.formats.folding import KnownValues
-from samediff.formats.importing import DeclaredShape, GraphBuilder, importing_node
+from samediff.formats.importing import DeclaredShape, GraphBuilder, Source, importing_node
 from samediff.formats.onnx.dtypes import CODES, dtype_of
 from samediff.formats.onnx.files import ModelFile, domain_of, opsets_of
 from samediff.formats.onnx.node import Node
@@ -71,8 +71,9 @@ class Subgraph:
 
 
 class Reader:
-    def __init__(self, file: ModelFile) -> None:
-        self._file, self._known = file, KnownValues()
+    def __init__(self, source: Source) -> None:
+        self._file = file = ModelFile(source)
+        self._known = KnownValues()
         self._functions = {(domain_of(f), f.name, f.overload): f for f in file.model.functions}
 
     def read(

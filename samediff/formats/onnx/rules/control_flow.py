@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -32,20 +32,24 @@ def branch(condition: SDVariable, *, node: Node, then_branch: Any, else_branch: 
     known = node.ints(condition)
     if known is not None:
         return then_branch() if known[0] else else_branch()
-    sides = [
-        Body.trace(lambda side=side: _tensors(side()), []) for side in (then_branch, else_branch)
-    ]
-    if all(a.type.sizes == b.type.sizes for a, b in zip(*(side.results for side in sides))):
-        return if_cond(condition, then_branch, else_branch)
+    sides = (then_branch, else_branch)
+    pairs = list(zip(*(_sketch(side, []) for side in sides)))
+    if all(a.type.sizes == b.type.sizes for a, b in pairs):
+        return if_cond(condition, *sides)
+    if any(a.ndim != b.ndim for a, b in pairs):
+        raise UnsupportedError("the results of its branches differ in rank")
+
+    def through(finish: Callable[[list[SDVariable]], Any]) -> Any:
+        return if_cond(condition, lambda: finish(then_branch()), lambda: finish(else_branch()))
+
     # Our branches agree in shape, so a first one finds the shapes that the second then gives.
-    shapes = if_cond(
-        condition, *(lambda f=f: list(map(base.shape, f())) for f in (then_branch, else_branch))
-    )
-    sizes = [node.sizes(shape) for shape in shapes]
-    return if_cond(
-        condition,
-        *(lambda f=f: list(map(base.reshape, f(), sizes)) for f in (then_branch, else_branch)),
-    )
+    shapes = list(map(node.sizes, through(lambda ys: list(map(base.shape, ys)))))
+    return through(lambda ys: list(map(base.reshape, ys, shapes)))
+
+
+def _sketch(body: Callable[..., Any], like: Sequence[SDVariable]) -> Sequence[SDVariable]:
+    """The results of a body that is recorded only for their types."""
+    return Body.trace(lambda *xs: _tensors(body(*xs)), [x.type for x in like]).results
 
 
 def _tensors(values: Sequence[Any]) -> list[SDVariable]:
@@ -86,8 +90,7 @@ def loop(
         return [*final, *stacks]
     if condition is None:
         raise UnsupportedError("a loop with neither a limit nor a condition never ends")
-    types = [x.type for x in (constant(0, INT64), *state)]
-    items = Body.trace(lambda i, *state: step(i, state)[2], types).results
+    items = _sketch(lambda i, *state: step(i, state)[2], [constant(0, INT64), *state])
     lists = [tensor_array(y.dtype) for y in items]
 
     def advance(i: SDVariable, _: SDVariable, state: Any, lists: Any) -> list[Any]:

@@ -73,6 +73,8 @@ def resize(
     axes = normalize_axes(axes, x.ndim)
     old = [x.sizes[axis] for axis in axes]
     new, factors = _targets(old, scales, sizes, keep_aspect_ratio_policy, node)
+    if coordinate_transformation_mode == "align_corners" and not antialias:
+        factors = None  # The corners match whatever the scales were before rounding.
     changed = [
         i
         for i in range(len(axes))
@@ -186,6 +188,19 @@ def grid_sample(
     examples = per_channel(base.range(x.sizes[0]), places[0], 0)
     y = _sampled(x, examples, places, choice(mode, modes, "mode"), outside)
     return base.moveaxis(y, -1, 1)
+
+
+@rule("AffineGrid")
+def affine_grid(
+    theta: SDVariable, size: SDVariable, *, node: Node, align_corners: int = 0
+) -> SDVariable:
+    space, grid = node.sizes(size)[2:], theta[..., -1]
+    for i, n in enumerate(space):
+        steps, count = base.range(n, dtype=widened(theta.dtype)), as_variable(n)
+        place = 2 * steps / np.maximum(count - 1, 1) if align_corners else (2 * steps + 1) / count
+        column = theta[:, *[None] * (i + 1), :, len(space) - 1 - i]
+        grid = grid[..., None, :] + (place[:, None] - 1) * column
+    return as_dtype_of(grid, theta)
 
 
 @rule("DeformConv")

@@ -119,7 +119,9 @@ def local_response_normalization(
     x: SDVariable, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0
 ) -> SDVariable:
     """The window may have an even size, which our op's cannot."""
-    squares = (x * x).reshape(*x.sizes[:2], product(x.sizes[2:]))
+    squares = np.square(as_dtype_of(x, widened(x.dtype))).reshape(
+        *x.sizes[:2], product(x.sizes[2:])
+    )
     padding = [((size - 1) // 2, size // 2)]
     means = cnn.avg_pooling(squares, size, 1, padding, count_include_pad=True)
-    return x * (bias + alpha * means.reshape(x.sizes)) ** -beta
+    return as_dtype_of(x * (bias + alpha * means.reshape(x.sizes)) ** -beta, x)

@@ -20,7 +20,6 @@ from samediff.graph.sizes import (
     Dim,
     ceil_divide,
     max_size,
-    never_negative,
     positive,
     product,
 )
@@ -151,11 +150,21 @@ def pad(
     sides = node.sizes(pads if widths is None else widths, signed=True)
     require_equal(len(sides), 2 * x.ndim, "there are {0} widths, not {1}")
     pairs = list(zip(sides, sides[x.ndim :]))
-    if not all(map(never_negative, sides)):
-        kept = [n - positive(-a) - positive(-b) for n, (a, b) in zip(x.sizes, pairs)]
-        x = base.slice(x, [positive(-before) for before, _ in pairs], kept)
     grown = [(positive(before), positive(after)) for before, after in pairs]
-    return base.pad(x, grown, mode, constant_values=value if fill is None else scalar(fill))
+    cuts = [(positive(-before), positive(-after)) for before, after in pairs]
+    if mode != "constant":
+        return base.pad(_cropped(x, cuts), grown, mode)
+    # A cut may reach into what the other side adds.
+    return _cropped(
+        base.pad(x, grown, constant_values=value if fill is None else scalar(fill)), cuts
+    )
+
+
+def _cropped(x: SDVariable, cuts: Sequence[tuple[Dim, Dim]]) -> SDVariable:
+    if all(pair == (0, 0) for pair in cuts):
+        return x
+    kept = [n - before - after for n, (before, after) in zip(x.sizes, cuts)]
+    return base.slice(x, [before for before, _ in cuts], kept)
 
 
 @rule("Trilu", op="triu")

@@ -1,0 +1,156 @@
+"""From variables to an ONNX model, by way of the plan of primitives that computes them."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+
+import onnx
+from onnx import helper
+
+from samediff.errors import ArgumentError, FeedError, UnsupportedError, UnsupportedOpsError
+from samediff.formats.atomic import PathLike, replacing
+from samediff.formats.onnx.emitting import Emitter, described
+from samediff.formats.onnx.lowering import Lowering
+from samediff.formats.onnx.primitives import WRITERS, extent
+from samediff.graph.dtypes import BOOL, INT64, is_complex
+from samediff.graph.function import DifferentialFunction
+from samediff.graph.graph import Graph
+from samediff.graph.names import Names
+from samediff.graph.replay import Body
+from samediff.graph.traversal import ancestors
+from samediff.graph.variable import SDVariable
+from samediff.ops.primitives.control import Branch, Loop, nested_ops
+from samediff.passes.expand import expand
+from samediff.passes.plan import Plan, Request
+from samediff.passes.prune import copy_plan
+from samediff.passes.simplify import simplify
+from samediff.passes.workbench import Workbench
+
+OPSET, IR_VERSION = 20, 9
+
+
+def export(graph: Graph, outputs: Sequence[SDVariable], path: PathLike) -> None:
+    outputs = list(dict.fromkeys(outputs))
+    if not outputs:
+        raise ArgumentError("the graph has no outputs to export")
+    needed = set(ancestors(outputs)[1])
+    inputs = [x for x in graph.placeholders() if x in needed]
+    try:
+        plan = _open_plan(inputs, outputs)
+    except FeedError:  # Another placeholder is needed for the size of an axis.
+        inputs = graph.placeholders()
+        plan = _open_plan(inputs, outputs)
+    if plan.updates:
+        raise UnsupportedError("random ops cannot be exported: ONNX would draw other values")
+    plan = copy_plan(copy_plan(simplify(plan), Lowering()), Workbench())
+    _require_supported(plan)
+    model = helper.make_model(
+        _main_graph(plan, inputs, outputs, graph),
+        opset_imports=[helper.make_opsetid("", OPSET)],
+        ir_version=IR_VERSION,
+        producer_name="samediff",
+    )
+    with replacing(path) as draft:
+        draft.write_bytes(model.SerializeToString())
+
+
+def _open_plan(inputs: Sequence[SDVariable], outputs: Sequence[SDVariable]) -> Plan:
+    return expand(Request(inputs, outputs), [[None] * x.ndim for x in inputs])
+
+
+def _require_supported(plan: Plan) -> None:
+    """One error for all that ONNX lacks, in the names of the user's ops."""
+    if sum(x.value.nbytes for x in plan.stored if x.value is not None) >= 2**31:
+        raise UnsupportedError("the arrays hold over 2 GiB, which is more than an ONNX file can")
+
+    def is_supported(op: DifferentialFunction) -> bool:
+        is_real = not any(is_complex(x.dtype) for x in (*op.args, *op.outputs))
+        return is_real and (op.op_name in WRITERS or isinstance(op, Loop | Branch))
+
+    culprits = {op.source or op: None for op in nested_ops(plan.ops) if not is_supported(op)}
+    if culprits:
+        counts = dict(Counter(op.op_name for op in culprits).most_common())
+        raise UnsupportedOpsError("the graph has ops that cannot be exported to ONNX", counts)
+
+
+def _main_graph(
+    plan: Plan, inputs: Sequence[SDVariable], outputs: Sequence[SDVariable], graph: Graph
+) -> onnx.GraphProto:
+    emit = Emitter(Names())
+    emit.names.taken.update(graph.variables)
+    emit.tensors.update((new, old.name) for new, old in zip(plan.inputs, inputs))
+    named = {id(x.value): x.name for x in graph.variables.values() if x not in set(outputs)}
+    for x in plan.stored:
+        if x.value is not None and id(x.value) in named:
+            emit.tensors[x] = emit.store(x.value, named.pop(id(x.value)))
+    for symbol, (i, axis) in plan.symbols.items():
+        emit.reveal(symbol.size, inputs[i].name, axis)
+    _write(emit, plan.ops)
+    for y, result in zip(outputs, plan.outputs):
+        if y not in set(inputs):
+            emit.nodes.append(helper.make_node("Identity", [emit.tensor(result)], [y.name]))
+    return helper.make_graph(
+        emit.nodes,
+        "samediff",
+        [described(x.name, x.dtype, new.sizes) for x, new in zip(inputs, plan.inputs)],
+        [described(y.name, y.dtype, new.sizes) for y, new in zip(outputs, plan.outputs)],
+        emit.initializers,
+    )
+
+
+def _write(emit: Emitter, ops: Sequence[DifferentialFunction]) -> None:
+    for op in ops:
+        if isinstance(op, Loop):
+            tensors = _loop(emit, op)
+        elif isinstance(op, Branch):
+            tensors = _branch(emit, op)
+        else:
+            tensors = [WRITERS[op.op_name](emit, op, *map(emit.tensor, op.args))]
+        emit.tensors.update(zip(op.outputs, tensors))
+        for i, axis, symbol in op.revealed_sizes():
+            emit.reveal(symbol.size, tensors[i], axis)
+
+
+def _body_graph(
+    emit: Emitter, body: Body, inputs: list[onnx.ValueInfoProto], first: list[onnx.ValueInfoProto]
+) -> onnx.GraphProto:
+    """Its outputs are `first`, then a copy of each result: ONNX wants them made in the body."""
+    results = [described(emit("Identity", emit.tensor(y)), y.dtype, y.sizes) for y in body.results]
+    return helper.make_graph(emit.nodes, emit.names.claim(None, "body"), inputs, first + results)
+
+
+def _branch(emit: Emitter, op: Branch) -> list[str]:
+    sides = {}
+    for attribute, body in zip(("then_branch", "else_branch"), op.bodies):
+        inner = Emitter(emit.names, emit)
+        _write(inner, body.ops)
+        sides[attribute] = _body_graph(inner, body, [], [])
+    return emit.node("If", [emit.tensor(op.args[0])], len(op.outputs), **sides)
+
+
+def _loop(emit: Emitter, op: Loop) -> list[str]:
+    """ONNX's loop does not tell how many steps it took, so a counter leads the state."""
+    inner = Emitter(emit.names, emit)
+    number, going = (emit.names.claim(None, role) for role in ("step", "going"))
+    inner.tensors.update((x, emit.names.claim(None, "state")) for x in op.body.parameters)
+    inputs = [described(number, INT64, ()), described(going, BOOL, ())]
+    inputs += [described(inner.tensors[x], x.dtype, x.sizes) for x in op.body.parameters]
+    _write(inner, op.body.ops)
+    goes_on = inner("Identity", inner.tensor(op.next_state[0]) if op.conditional else going)
+    counted = inner("Add", inner.tensors[op.body.parameters[0]], emit.literal(1))
+    first = [described(goes_on, BOOL, ()), described(counted, INT64, ())]
+    limit = "" if op.limit is None else emit.scalar_size(op.limit)
+    condition = emit.tensor(op.initial[0]) if op.conditional else emit.literal(True, BOOL)
+    count, *results = emit.node(
+        "Loop",
+        [limit, condition, emit.literal(0), *map(emit.tensor, op.initial)],
+        len(op.outputs),
+        body=_body_graph(inner, op.body, inputs, first),
+    )
+    steps = extent(emit, op, count)
+    if any(op.revealed_sizes()):
+        emit.reveal(op.steps, steps, 0)
+    # After no steps a runtime cannot know the shapes of the stacks.
+    stacks = [emit.reshaped(t, y.sizes) for t, y in zip(results[len(op.state) :], op.stacks)]
+    return [steps, *results[: len(op.state)], *stacks]
