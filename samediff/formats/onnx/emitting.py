@@ -80,7 +80,8 @@ class Emitter:
             return reduce(lambda a, b: self("Add", a, b), terms)
         if isinstance(atom, Positive):
             return self._joined("Max", [*atom.operands, 0])
-        return self.floor_divide(*map(self.size, atom.operands), INT64)
+        dividend, divisor = map(self.size, atom.operands)
+        return self.floor_divide(dividend, divisor, INT64)
 
     def _joined(self, op_type: str, sizes: Sequence[Dim]) -> str:
         return reduce(lambda a, b: self(op_type, a, b), map(self.size, sizes))

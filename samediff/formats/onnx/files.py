@@ -10,7 +10,7 @@ import onnx
 from google.protobuf.message import DecodeError
 
 from samediff.errors import FileFormatError, NewerFileError
-from samediff.formats.importing import Source, read_source
+from samediff.formats.importing import read_source
 from samediff.formats.onnx.dtypes import dtype_of
 from samediff.graph.dtypes import Array
 
@@ -30,10 +30,10 @@ def domain_of(proto: Any) -> str:
 class ModelFile:
     """A parsed model, and the place that its external data may come from."""
 
-    def __init__(self, source: Source | Any) -> None:
+    def __init__(self, source: Any) -> None:
         is_parsed = isinstance(source, onnx.ModelProto)
         in_memory = is_parsed or isinstance(source, bytes | bytearray | memoryview)
-        self._path = None if in_memory else Path(source)  # type: ignore[arg-type]
+        self._path = None if in_memory else Path(source)
         self.model: Any = source if is_parsed else self._parse(read_source(source))
         if not self.model.HasField("graph") or not self.model.opset_import:
             raise self._damaged("it has no graph or no opset")
@@ -90,4 +90,4 @@ class ModelFile:
             raise FileFormatError(f"{subject}, which is truncated")
         with path.open("rb") as file:
             file.seek(offset)
-            return file.read(length)
+            return bytes(file.read(length))

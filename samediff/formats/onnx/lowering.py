@@ -8,7 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from samediff.graph.dtypes import BOOL, INT64, is_complex, is_half, is_inexact, is_integer, widened
+from samediff.graph.dtypes import (
+    BOOL,
+    INT64,
+    UINT64,
+    is_complex,
+    is_half,
+    is_inexact,
+    is_integer,
+    widened,
+)
 from samediff.graph.function import DifferentialFunction
 from samediff.graph.shapes import broadcast_shapes
 from samediff.graph.sizes import product
@@ -22,7 +31,7 @@ from samediff.ops.primitives.elementary import erf
 from samediff.ops.primitives.elementwise import Cast, Elementwise
 from samediff.ops.primitives.indexing import Gather, Scatter, iota
 from samediff.ops.primitives.movement import OverlapAdd, Pad, Windows, broadcast, filled, reshaped
-from samediff.ops.primitives.reduction import Contract, Recurrence, Reduce, RunningSum
+from samediff.ops.primitives.reduction import Contract, Extreme, Recurrence, Reduce, RunningSum
 from samediff.ops.sizes import size_value
 from samediff.passes.workbench import Outputs, Workbench
 
@@ -46,6 +55,8 @@ _NUMERIC = (Elementwise, Reduce, RunningSum, Contract, Scatter, Pad)
 
 def _in_wider_dtype(op: DifferentialFunction) -> SDVariable | None:
     """Runtimes have few kernels for truth values and for narrow types."""
+    if isinstance(op, Extreme) and op.output.dtype == UINT64:  # Signed, in the same order.
+        return op((op.args[0] ^ 2**63).astype(INT64)).astype(UINT64) ^ 2**63  # type: ignore[no-any-return]
     if not isinstance(op, _NUMERIC) or isinstance(op, Cast) or op.op_name in _LOGIC:
         return None
 

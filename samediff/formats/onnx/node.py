@@ -13,7 +13,7 @@ from samediff.formats.folding import KnownValues
 from samediff.formats.importing import Rules
 from samediff.graph.dtypes import BOOL, INT64, Array, DataType
 from samediff.graph.sizes import Dim
-from samediff.graph.variable import SDVariable
+from samediff.graph.variable import SDVariable, as_variable
 from samediff.ops import base
 
 T = TypeVar("T")
@@ -75,10 +75,10 @@ class Node:
         return y.reshape(shape.at[axis].set(base.size_at(y, 1)))
 
 
-def as_dtype_of(y: SDVariable, like: SDVariable | DataType) -> SDVariable:
+def as_dtype_of(y: Any, like: SDVariable | DataType) -> SDVariable:
     """`y` in the dtype that ONNX gives it, where NumPy's promotion has given it another."""
     dtype = like.dtype if isinstance(like, SDVariable) else like
-    return y if y.dtype == dtype else y.astype(dtype)
+    return as_variable(y if y.dtype == dtype else y.astype(dtype))
 
 
 def scalar(x: SDVariable) -> SDVariable:

@@ -79,6 +79,11 @@ def _iota(emit: Emitter, op: Any) -> str:
     return emit("Range", emit.literal(0), emit.scalar_size(op.length), emit.literal(1))
 
 
+@writes("_nonzero")
+def _nonzero(emit: Emitter, op: Any, mask: str) -> str:
+    return emit.reshaped(emit("NonZero", mask), [op.count])
+
+
 @writes("_extent")
 def extent(emit: Emitter, op: Any, count: str) -> str:
     shape = emit("Concat", emit.reshaped(count, [1]), emit.literal([0]), axis=0)

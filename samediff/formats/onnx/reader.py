@@ -244,7 +244,7 @@ def _body_versions(schema: Any) -> list[int]:
 
 def _standard_body(
     schema: Any, opset: int, node: onnx.NodeProto, inputs: Sequence[Any], given: Mapping[str, Any]
-) -> onnx.FunctionProto:
+) -> Any:
     versions = _body_versions(schema)
     version = max((v for v in versions if v <= opset), default=min(versions))
     if version in schema.function_opset_versions:

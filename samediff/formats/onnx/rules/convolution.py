@@ -6,8 +6,6 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from samediff.errors import FileFormatError
 from samediff.formats.onnx.node import Node, choice, rule
 from samediff.graph.dtypes import (
@@ -24,6 +22,7 @@ from samediff.graph.sizes import (
 )
 from samediff.graph.variable import SDVariable
 from samediff.ops import base, cnn
+from samediff.ops.primitives.arithmetic import where
 
 Ints = Sequence[int]
 _LAYOUT = "channels_first"
@@ -84,7 +83,9 @@ def conv_transpose(
     strides, dilations = strides or (1,) * rank, dilations or (1,) * rank
     padding, extras = _padding(auto_pad, pads, x), list[Dim](output_padding or (0,) * rank)
     if output_shape or auto_pad.startswith("SAME"):
-        wanted = output_shape[-rank:] or [n * stride for n, stride in zip(space, strides)]
+        wanted: Sequence[Dim] = output_shape[-rank:] or [
+            n * stride for n, stride in zip(space, strides)
+        ]
         padding = []
         for i, (n, k) in enumerate(zip(space, weights.sizes[2:])):
             surplus = (n - 1) * strides[i] + (k - 1) * dilations[i] + 1 + extras[i] - wanted[i]
@@ -203,5 +204,5 @@ def col2im(
     channels, pixels = rows // product(block), product(space)
     updates = columns.reshape(batch * channels, *places.sizes).transpose(1, 2, 0)
     empty = base.zeros((pixels + 1, batch * channels), columns.dtype)
-    image = base.scatter_add(empty, np.where(inside, places, -1), updates)
+    image = base.scatter_add(empty, where(inside, places, -1), updates)
     return base.slice(image, (0, 0), (pixels, -1)).T.reshape(batch, channels, *space)

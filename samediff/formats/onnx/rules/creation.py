@@ -26,6 +26,7 @@ from samediff.graph.sizes import (
 )
 from samediff.graph.variable import SDVariable
 from samediff.ops import base
+from samediff.ops.primitives.arithmetic import where
 
 
 @rule("Constant")
@@ -79,7 +80,7 @@ def one_hot(
     indices: SDVariable, depth: SDVariable, values: SDVariable, *, node: Node, axis: int = -1
 ) -> SDVariable:
     count, places = node.size(depth), as_dtype_of(indices, INT64)
-    places = np.where(places < 0, places + count, places)  # type: ignore[assignment]
+    places = where(places < 0, places + count, places)
     return base.one_hot(places, count, axis, values[1], values[0], values.dtype)
 
 
@@ -127,6 +128,6 @@ def dropout(
         return [x, *(base.ones_like(x, mask_dtype) for _ in range(1, node.output_count))]
     if seed is not None:
         raise UnsupportedError("the attribute 'seed' is not supported in training mode")
-    dropped = np.where(scalar(training), ratio if rate is None else scalar(rate), 0)
+    dropped = where(scalar(training), ratio if rate is None else scalar(rate), 0)
     stays = ops.random.uniform(shape=x.sizes) >= dropped
-    return [np.where(stays, x * (1 / (1 - dropped)).astype(x.dtype), 0), stays]
+    return [where(stays, x * (1 / (1 - dropped)).astype(x.dtype), 0), stays]

@@ -20,6 +20,7 @@ from samediff.graph.sizes import (
 from samediff.graph.variable import SDVariable
 from samediff.ops import base, nn
 from samediff.ops.dispatch import UFUNCS
+from samediff.ops.primitives.arithmetic import where
 
 _UFUNCS = {
     "Abs": "absolute", "Acos": "arccos", "Acosh": "arccosh", "Add": "add", "And": "logical_and",
@@ -82,7 +83,7 @@ def shift(x: SDVariable, y: SDVariable, *, direction: str) -> Any:
 
 @rule("IsInf", op=UFUNCS["isinf"])
 def is_infinite(x: SDVariable, *, detect_negative: int = 1, detect_positive: int = 1) -> Any:
-    return np.isinf(x) & np.where(x > 0, bool(detect_positive), bool(detect_negative))
+    return np.isinf(x) & where(x > 0, bool(detect_positive), bool(detect_negative))
 
 
 @rule("Clip", op=base.clip_by_value)
@@ -128,7 +129,7 @@ def leaky_relu(x: SDVariable, *, alpha: float = 0.01) -> SDVariable:
 
 @rule("PRelu", op=nn.prelu)
 def prelu(x: SDVariable, slope: SDVariable) -> Any:
-    return np.where(x < 0, slope * x, x)
+    return where(x < 0, slope * x, x)
 
 
 @rule("Elu", op=nn.elu)

@@ -32,6 +32,7 @@ from samediff.graph.sizes import (
 from samediff.graph.variable import SDVariable, as_variable, constant
 from samediff.ops import base
 from samediff.ops.control_flow import scan
+from samediff.ops.primitives.arithmetic import where
 
 _METHODS = {"nearest": "nearest", "linear": "bilinear", "cubic": "bicubic"}
 _COORDINATES = (
@@ -120,10 +121,10 @@ def _targets(
 
 def _cubic_weight(distance: SDVariable) -> Any:
     d, a = abs(distance), -0.75
-    return np.where(d <= 1, ((a + 2) * d - (a + 3)) * d * d + 1, a * (((d - 5) * d + 8) * d - 4))
+    return where(d <= 1, ((a + 2) * d - (a + 3)) * d * d + 1, a * (((d - 5) * d + 8) * d - 4))
 
 
-def _taps(place: SDVariable, mode: str) -> list[tuple[SDVariable, Any]]:
+def _taps(place: SDVariable, mode: str) -> list[tuple[Any, Any]]:
     """The pixels along one axis that a sample at `place` blends, with their weights."""
     if mode == "nearest":
         return [(np.rint(place), 1)]
@@ -149,9 +150,9 @@ def _sampled(
     for corner in combinations(*(_taps(place, mode) for place in places)):
         spots = [p if outside is None else outside(p, n) for (p, _), n in zip(corner, space)]
         indices = [p.astype(INT64).clip(0, as_variable(n - 1)) for p, n in zip(spots, space)]
-        inside = reduce(np.logical_and, [i == p for i, p in zip(indices, spots)])
+        inside = reduce(ops.math.and_, [i == p for i, p in zip(indices, spots)])
         weight = as_variable(math.prod(w for _, w in corner)).astype(widened(x.dtype))
-        terms.append(np.where(inside[..., None], weight[..., None] * pixels[examples, *indices], 0))
+        terms.append(where(inside[..., None], weight[..., None] * pixels[examples, *indices], 0))
     return as_dtype_of(reduce(combine, terms), x)
 
 
@@ -280,17 +281,17 @@ def roi_align(
         spread = (..., None, None) if i else (slice(None), None, None)
         used.append(base.broadcast_to(steps < counts, place.sizes)[spread])
         inside.append(((place >= -1) & (place <= length))[spread])
-        places.append(np.where(steps < counts, place, 0).clip(0, as_variable(length - 1))[spread])
+        places.append(where(steps < counts, place, 0).clip(0, as_variable(length - 1))[spread])
     combine = choice(mode, {"avg": np.add, "max": np.maximum}, "mode")
     samples = _sampled(x, per_channel(examples, places[0], 0), places, combine=combine)
     samples, taken = (
-        np.where((inside[0] & inside[1])[..., None], samples, 0),
+        where((inside[0] & inside[1])[..., None], samples, 0),
         (used[0] & used[1])[..., None],
     )
     if mode == "avg":
         y = samples.sum((2, 4), where=taken) / np.maximum(taken.sum((2, 4)), 1).astype(x.dtype)
     else:
-        y = np.where(taken.any((2, 4)), samples.max((2, 4), where=taken, initial=-math.inf), 0)
+        y = where(taken.any((2, 4)), samples.max((2, 4), where=taken, initial=-math.inf), 0)
     return base.moveaxis(y, -1, 1)
 
 
@@ -309,7 +310,7 @@ def non_max_suppression(
     if center_point_box:
         centres, halves = boxes[..., :2], boxes[..., 2:] / 2
         boxes = base.concat([centres - halves, centres + halves], -1)
-    limit = 0 if most is None else node.size(np.clip(most, 0, as_variable(count)))
+    limit = 0 if most is None else node.size(most.clip(0, as_variable(count)))
     overlap = 0.0 if iou_threshold is None else scalar(iou_threshold)
     least = -math.inf if score_threshold is None else scalar(score_threshold)
 

@@ -27,6 +27,8 @@ from samediff.graph.sizes import (
 from samediff.graph.variable import SDVariable, as_variable
 from samediff.ops import base, nn
 from samediff.ops.control_flow import scan
+from samediff.ops.numpy_api.searching import unique_all
+from samediff.ops.primitives.arithmetic import where
 
 # Exporters write "to the end" as the largest integer of 32 or 64 bits.
 _FAR = 2**31 - 1
@@ -80,7 +82,7 @@ def _known_slice(start: Dim, end: Dim, step: int, length: Dim) -> slice:
 def _sliced_places(length: SDVariable, *bounds: SDVariable) -> SDVariable:
     start, end, step = bounds
     backward = (step < 0).astype(INT64)
-    start, end = (np.where(n < 0, n + length, n) for n in (start, end))
+    start, end = (where(n < 0, n + length, n) for n in (start, end))
     return base.range(
         start.clip(0, length - backward), end.clip(-backward, length - backward), step
     )
@@ -202,10 +204,10 @@ def top_k(
     return base.take_along_axis(x, indices, axis), indices
 
 
-@rule("Unique", op="unique_all")
+@rule("Unique", op=unique_all)
 def unique(x: SDVariable, *, axis: int | None = None, sorted: int = 1) -> Sequence[SDVariable]:
     keys = x.ravel() if axis is None else _slice_ranks(base.moveaxis(x, axis, 0))
-    firsts, inverse, counts = np.unique(keys, True, True, True)[1:]
+    _, firsts, inverse, counts = unique_all(keys, equal_nan=True)
     if not sorted:
         order = base.argsort(firsts)
         firsts, inverse, counts = firsts[order], base.argsort(order)[inverse], counts[order]

@@ -23,6 +23,7 @@ from samediff.graph.sizes import (
 )
 from samediff.graph.variable import SDVariable
 from samediff.ops import base, cnn, nn
+from samediff.ops.primitives.arithmetic import where
 
 
 def _hardmax(x: SDVariable, axis: int) -> SDVariable:
@@ -111,7 +112,7 @@ def instance_norm(
 @rule("LpNormalization")
 def lp_normalization(x: SDVariable, *, axis: int = -1, p: int = 2) -> SDVariable:
     norm = choice(p, {1: base.norm1, 2: base.norm2}, "p")(x, axis, keepdims=True)
-    return x / np.where(norm == 0, 1, norm)
+    return x / where(norm == 0, 1, norm)
 
 
 @rule("LRN", op=cnn.local_response_normalization)

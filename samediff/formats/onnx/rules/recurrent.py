@@ -19,6 +19,7 @@ from samediff.graph.shapes import (
 from samediff.graph.variable import SDVariable
 from samediff.ops import base, nn
 from samediff.ops.control_flow import scan
+from samediff.ops.primitives.arithmetic import where
 
 Activation = Callable[[SDVariable], SDVariable]
 State = tuple[SDVariable, ...]
@@ -35,7 +36,7 @@ _ACTIVATIONS: dict[str, tuple[Callable[..., Any], tuple[float, ...]]] = {
     "softplus": (nn.softplus, ()),
     "softsign": (nn.softsign, ()),
     "tanh": (np.tanh, ()),
-    "thresholdedrelu": (lambda x, a: np.where(x > a, x, 0), (1.0,)),
+    "thresholdedrelu": (lambda x, a: where(x > a, x, 0), (1.0,)),
 }
 _BACKWARD = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}
 
@@ -119,7 +120,7 @@ def _over_time(
         if lengths is None:
             return new, new[0]
         going = row[0] < lengths[:, None]
-        return tuple(map(partial(np.where, going), new, old)), np.where(going, new[0], 0)
+        return tuple(map(partial(where, going), new, old)), where(going, new[0], 0)
 
     last, outputs = scan(step, state, (base.range(inputs.sizes[0]), inputs), reverse=backward)
     return (outputs, *last)

@@ -6,13 +6,12 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from samediff import ops
 from samediff.formats.onnx.node import Node, as_dtype_of, axis_flags, rule
 from samediff.formats.onnx.rules.shaping import Axes, other_axes
 from samediff.graph.variable import SDVariable
 from samediff.ops import base
+from samediff.ops.primitives.arithmetic import where
 from samediff.ops.primitives.reduction import identity_of
 
 Reduction = Callable[..., SDVariable]
@@ -47,7 +46,7 @@ def _reduction_rule(op: Reduction) -> Reduction:
             return as_dtype_of(op(x, chosen, keepdims=bool(keepdims)), x)
         # Each axis is split into a part that stays and a part that goes, one of which has size 1.
         shape, goes = base.shape(x), axis_flags(axes, x.ndim)
-        parts = base.stack([np.where(goes, 1, shape), np.where(goes, shape, 1)], 1)
+        parts = base.stack([where(goes, 1, shape), where(goes, shape, 1)], 1)
         y = op(x.reshape(parts.ravel()), range(1, 2 * x.ndim, 2), keepdims=False)
         return as_dtype_of(y if keepdims else y.reshape(shape[other_axes(axes, x.ndim)]), x)
 

@@ -25,6 +25,7 @@ from samediff.graph.sizes import (
 )
 from samediff.graph.variable import SDVariable, as_variable
 from samediff.ops import base, cnn
+from samediff.ops.primitives.arithmetic import where
 
 Axes = SDVariable | tuple[int, ...] | None
 
@@ -44,9 +45,9 @@ def reshape(x: SDVariable, shape: SDVariable, *, node: Node, allowzero: int = 0)
     copied = [0 if allowzero or i >= x.ndim else x.sizes[i] for i in range(len(sizes))]
     sizes = [old if n == 0 else n for n, old in zip(sizes, copied)]
     if None in sizes:
-        asked = np.where(shape == 0, as_variable(copied), shape)
+        asked = where(shape == 0, as_variable(copied), shape)
         rest = base.size(x) // np.maximum(abs(asked.prod()), 1)
-        revealed = node.sizes(np.where(asked == -1, rest, asked))
+        revealed = node.sizes(where(asked == -1, rest, asked))
         sizes = [r if n in (None, -1) else n for n, r in zip(sizes, revealed)]
     return base.reshape(x, sizes)
 
@@ -171,7 +172,7 @@ def _cropped(x: SDVariable, cuts: Sequence[tuple[Dim, Dim]]) -> SDVariable:
 def triangle(x: SDVariable, k: SDVariable | None = None, *, upper: int = 1) -> Any:
     rows, columns = map(base.range, x.sizes[-2:])
     offsets, diagonal = columns - rows[:, None], 0 if k is None else scalar(k)
-    return np.where(offsets >= diagonal if upper else offsets <= diagonal, x, x.dtype.type(0))
+    return where(offsets >= diagonal if upper else offsets <= diagonal, x, x.dtype.type(0))
 
 
 @rule("ReverseSequence", op=base.reverse_sequence)
