@@ -12,12 +12,17 @@ from typing import Any
 
 from samediff.diagnostics.reports import counted, printable
 from samediff.diagnostics.summary import format_bytes, in_scope
+from samediff.diagnostics.unfolding import Unfolded
 from samediff.errors import ArgumentError, SameDiffError
+from samediff.graph.site import Site
 from samediff.graph.variable import SDVariable
+from samediff.importers import import_flatbuffers, import_tensorflow
 from samediff.same_diff import SameDiff
 
 _READERS: dict[str, Callable[[Path], SameDiff]] = {
     "sd": SameDiff.load,
+    "pb": import_tensorflow,
+    "fb": import_flatbuffers,
 }
 _WRITERS: dict[str, Callable[[SameDiff, Path], None]] = {
     "sd": SameDiff.save,
@@ -111,7 +116,11 @@ def cache(given: Namespace) -> None:
 
 def _read(given: Namespace) -> SameDiff:
     read = _READERS[given.format] if given.format else _for_ending(given.model, _READERS)
-    return read(given.model)
+    sd = read(given.model)
+    if read is not _READERS["sd"]:  # The line that imported it is ours, and would tell nothing.
+        for op in Unfolded(sd.ops()).ops:
+            op.site = Site(given.model.name, 0, "")
+    return sd
 
 
 def _for_ending(path: Path, table: dict[str, Any]) -> Any:

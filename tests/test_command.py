@@ -10,6 +10,7 @@ import pytest
 
 from samediff import SameDiff
 from samediff.command import main
+from tests.formats.graph_defs import GraphDef
 
 NAME = 'y "<重み>"\n'
 
@@ -58,6 +59,15 @@ def test_convert_precision(run):
     assert SameDiff.load("half.sd")[NAME].dtype == "bfloat16"
 
 
+def test_a_tensorflow_graph_converts(run):
+    g = GraphDef()
+    g.Neg(g.placeholder("x", 2), name="y")
+    Path("frozen.pb").write_bytes(bytes(g))
+    run("convert", "frozen.pb", "frozen.sd")
+    assert " x       frozen.pb\n" in run("inspect", "frozen.sd")
+    assert SameDiff.load("frozen.sd", "numpy")["y"].eval({"x": [1, 2]}).tolist() == [-1, -2]
+
+
 def test_clearing_the_cache_spares_other_files(run, monkeypatch, tmp_path):
     monkeypatch.setenv("SAMEDIFF_CACHE_DIR", str(tmp_path))
     Path("0" * 64 + ".o").write_bytes(b"code")
@@ -71,6 +81,8 @@ def test_clearing_the_cache_spares_other_files(run, monkeypatch, tmp_path):
     [
         ("inspect absent.sd", "No such file"),
         ("inspect junk.sd", "junk.sd"),
+        ("inspect junk.sd --format pb", "GraphDef"),
+        ("inspect junk.sd --format fb", "SameDiff"),
         ("inspect model.txt", "must end in .sd"),
         ("inspect model.sd --why ww", "Did you mean 'w'?"),
         ("draw model.sd graph.gif", ".svg"),

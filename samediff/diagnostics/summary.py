@@ -11,13 +11,14 @@ from samediff.diagnostics.reports import aligned, as_html, counted, printable
 from samediff.errors import ArgumentError, UnknownNameError, suggest
 from samediff.graph.graph import Graph
 from samediff.graph.shapes import as_int
-from samediff.graph.sizes import Dim
+from samediff.graph.sizes import Dim, format_size
 from samediff.graph.types import format_shape
 from samediff.graph.variable import SDVariable, VariableType
 
 _HEADINGS = ("name", "op", "dtype", "shape", "parameters", "bytes", "inputs", "line")
 _NUMBERS = (4, 5)
 _DEEPEST_SCOPE = 16
+_LONGEST_FORMULA = 24
 _MOST_OPEN_ROWS = 60
 
 
@@ -129,8 +130,11 @@ def fitting_depth(names: Sequence[str], depth: int | None, limit: int) -> int:
 
 
 def format_bytes(nbytes: Dim | None, small_unit: str = "") -> str:
+    if nbytes is None:
+        return "?"
     if not isinstance(nbytes, int):
-        return "?" if nbytes is None else format_shape((nbytes,))[1:-1]
+        formula = format_size(nbytes, lambda symbol: getattr(symbol, "name", None) or "?")
+        return formula if len(formula) <= _LONGEST_FORMULA else "?"
     for unit, size in (("GB", 10**9), ("MB", 10**6), ("kB", 10**3)):
         if nbytes >= 10 * size:
             return f"{nbytes // size:,} {unit}"

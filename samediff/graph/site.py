@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 class Site(NamedTuple):
     filename: str
+    # 0 in a file that has no lines, such as an imported model.
     line: int
     # The text of the line, if it came with a saved graph.
     saved_code: str | None = None
@@ -21,7 +22,7 @@ class Site(NamedTuple):
         return linecache.getline(self.filename, self.line).strip()
 
     def __str__(self) -> str:
-        return f"{os.path.basename(self.filename)}:{self.line}"
+        return os.path.basename(self.filename) + (f":{self.line}" if self.line else "")
 
 
 def callers_site() -> Site:
