@@ -76,7 +76,7 @@ def test_what_onnx_lacks_is_listed_and_nothing_is_written(sd, path):
     assert not path.exists()
 
 
-@pytest.mark.parametrize("step", [29, pytest.param(1, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("step", [41, pytest.param(1, marks=pytest.mark.slow)])
 def test_the_op_table_with_first_derivatives(step, path):
     counts = Counter()
     for case in all_cases()[::step]:

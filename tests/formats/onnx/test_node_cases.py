@@ -33,7 +33,7 @@ def outcomes(chosen, backend):
 
 
 def test_a_sample():
-    counts = outcomes(sample(11), "numpy")
+    counts = outcomes(sample(17), "numpy")
     assert counts["passed"] > 0.8 * counts.total()
 
 

@@ -22,6 +22,7 @@ from samediff.graph.shapes import (
 from samediff.graph.sizes import (
     Dim,
     Shape,
+    positive,
     product,
 )
 from samediff.graph.variable import SDVariable, as_variable
@@ -72,8 +73,8 @@ def slice_(
 
 
 def _known_slice(start: Dim, end: Dim, step: int, length: Dim) -> slice:
-    if step < 0 and isinstance(start, int) and isinstance(length, int):
-        start = max(start, -length)  # Unlike in NumPy, it stops at the first element.
+    if step < 0 and isinstance(start, int) and start < -1:
+        start = positive(length + start)  # Unlike in NumPy, it stops at the first element.
     to_the_end = isinstance(end, int) and end * step >= _FAR * abs(step)
     from_the_end = isinstance(start, int) and step < 0 and start >= _FAR
     return slice(None if from_the_end else start, None if to_the_end else end, step)
