@@ -16,16 +16,18 @@ from samediff.diagnostics.unfolding import Unfolded
 from samediff.errors import ArgumentError, SameDiffError
 from samediff.graph.site import Site
 from samediff.graph.variable import SDVariable
-from samediff.importers import import_flatbuffers, import_tensorflow
+from samediff.importers import import_flatbuffers, import_onnx, import_tensorflow
 from samediff.same_diff import SameDiff
 
 _READERS: dict[str, Callable[[Path], SameDiff]] = {
     "sd": SameDiff.load,
+    "onnx": import_onnx,
     "pb": import_tensorflow,
     "fb": import_flatbuffers,
 }
 _WRITERS: dict[str, Callable[[SameDiff, Path], None]] = {
     "sd": SameDiff.save,
+    "onnx": SameDiff.export_onnx,
 }
 _PRECISIONS = ("float16", "bfloat16", "float32", "float64")
 

@@ -68,6 +68,15 @@ def test_a_tensorflow_graph_converts(run):
     assert SameDiff.load("frozen.sd", "numpy")["y"].eval({"x": [1, 2]}).tolist() == [-1, -2]
 
 
+def test_to_onnx_and_back(run):
+    pytest.importorskip("onnx")
+    run("convert", "model.sd", "model.onnx", "--precision", "float32")
+    run("convert", "model.onnx", "back.sd")
+    y = SameDiff.load("back.sd", "numpy")[NAME]
+    assert (y.dtype, y.shape) == ("float32", ("batch", 3))
+    assert y.eval({"x": [[1, 0]]}) == pytest.approx(np.tanh(1))
+
+
 def test_clearing_the_cache_spares_other_files(run, monkeypatch, tmp_path):
     monkeypatch.setenv("SAMEDIFF_CACHE_DIR", str(tmp_path))
     Path("0" * 64 + ".o").write_bytes(b"code")
@@ -83,6 +92,7 @@ def test_clearing_the_cache_spares_other_files(run, monkeypatch, tmp_path):
         ("inspect junk.sd", "junk.sd"),
         ("inspect junk.sd --format pb", "GraphDef"),
         ("inspect junk.sd --format fb", "SameDiff"),
+        ("inspect junk.sd --format onnx", "ONNX"),
         ("inspect model.txt", "must end in .sd"),
         ("inspect model.sd --why ww", "Did you mean 'w'?"),
         ("draw model.sd graph.gif", ".svg"),
