@@ -193,6 +193,13 @@ def test_what_waits_for_an_assertion_fails_with_it(g, guarded, backend):
         value(sd, "y", x=-2)
 
 
+def test_an_ensured_shape_is_checked(g):
+    g.EnsureShape(g.placeholder("x", -1, -1), shape=Shape((-1, 2)), name="y")
+    assert value(imported(g), "y", x=X[0]) == X[0].tolist()
+    with pytest.raises(FailedAssertionError, match="the shape must be"):
+        value(imported(g), "y", x=X[0].T)
+
+
 def test_a_deep_graph_needs_no_recursion(g):
     y = g.placeholder("x")
     for _ in range(1500):

@@ -238,7 +238,7 @@ def _restored(carried: Sequence[Value | None], original: Sequence[Value]) -> lis
 
 def _value_at(port: Port, known: _Known) -> Value:
     values = known[port.node].values
-    if port.output >= len(values):
+    if not 0 <= port.output < len(values):
         raise UnsupportedError(f"result {port.output} of {port.node!r} is not available")
     return values[port.output]
 

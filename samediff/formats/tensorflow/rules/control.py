@@ -5,11 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import partial
 
+import numpy as np
+
 from samediff.formats.dataflow.nodes import Opaque
 from samediff.formats.dataflow.translation import Assertion, Site, Value, choose, repeat
 from samediff.formats.importing import DeclaredShape
 from samediff.formats.tensorflow.rules.table import RULES
 from samediff.graph.dtypes import Array, DataType, as_dtype
+from samediff.graph.shapes import require_rank
 from samediff.graph.variable import SDVariable
 from samediff.ops import base, math
 
@@ -37,11 +40,20 @@ def _identity(*values: Value) -> Sequence[Value]:
     return values
 
 
-@RULES("Copy", "CopyHost", "EnsureShape")
-def _copy(
-    x: Value, *, tensor_name: str = "", debug_ops_spec: Sequence[str] = (), shape: object = None
-) -> list[Value]:
+@RULES("Copy", "CopyHost")
+def _copy(x: Value, *, tensor_name: str = "", debug_ops_spec: Sequence[str] = ()) -> list[Value]:
     return [x]
+
+
+@RULES("EnsureShape")
+def _ensure_shape(x: SDVariable, *, shape: Sequence[int] | None) -> SDVariable:
+    if shape is None:
+        return x
+    required = np.array(shape, np.int64)
+    if x.type.sizes is not None:
+        require_rank(x.sizes, len(shape), "the tensor")
+    fits = (base.shape(x) == required) | (required == -1)
+    return base.assert_that(x, fits, f"the shape must be {list(shape)}")
 
 
 @RULES("StopGradient", "PreventGradient", op=base.stop_gradient)
