@@ -81,3 +81,11 @@ def test_an_install_works_beside_a_users_own_ops_module(requirement, source, tmp
         (project / name).write_text('OWNER = "user"')
     (project / "main.py").write_text(USERS_PROGRAM)
     assert run(python, "main.py", cwd=project) == "6.0\n"
+
+
+def test_importing_loads_no_heavy_library():
+    script = "import sys, samediff; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout
+    assert "samediff" in loaded.split()
+    heavy = {"llvmlite", "scipy", "networkx", "ml_dtypes", "onnx", "mpi4py", "pygraphviz"}
+    assert not heavy & set(loaded.split())

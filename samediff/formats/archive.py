@@ -22,7 +22,7 @@ from samediff.errors import FileFormatError, NewerFileError, UnsupportedError
 from samediff.formats.atomic import PathLike, replacing
 from samediff.formats.checksums import joined_crc32
 from samediff.graph.dtypes import Array, as_dtype
-from samediff.runtime.library import thread_count
+from samediff.runtime.cores import thread_count
 
 Document = dict[str, Any]
 

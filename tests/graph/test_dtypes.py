@@ -10,10 +10,11 @@ from hypothesis import strategies as st
 
 from samediff import SameDiff, SameDiffError
 from samediff.errors import DTypeError, GradientError, GraphError
-from samediff.graph.dtypes import BFLOAT16, DATA_TYPES
+from samediff.graph.dtypes import DTYPE_NAMES, as_dtype
 from tests.support import on_numpy
 
-NUMPY_DTYPES = [dtype for dtype in DATA_TYPES if dtype != BFLOAT16]
+DATA_TYPES = [as_dtype(name) for name in DTYPE_NAMES]
+NUMPY_DTYPES = [dtype for dtype in DATA_TYPES if dtype.name != "bfloat16"]
 SCALARS = [True, 2, 2.5, 2j, np.float32(2), np.float64(2), np.int16(2)]
 BINARY = [
     *(operator.add, operator.sub, operator.mul, operator.truediv, operator.floordiv, operator.mod),

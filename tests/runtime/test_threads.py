@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from samediff import SameDiff, SameDiffError
-from samediff.runtime import library
+from samediff.runtime import cores
 from tests.runtime.processes import finish, run, start
 
 
@@ -132,7 +132,7 @@ def test_an_idle_pool_sleeps_and_wakes_again():
 def test_a_bad_thread_count_is_refused(monkeypatch, setting):
     monkeypatch.setenv("SAMEDIFF_NUM_THREADS", setting)
     with pytest.raises(SameDiffError, match="SAMEDIFF_NUM_THREADS"):
-        library.thread_count()
+        cores.thread_count()
 
 
 @pytest.mark.parametrize(
@@ -140,7 +140,7 @@ def test_a_bad_thread_count_is_refused(monkeypatch, setting):
 )
 def test_a_container_s_quota_limits_the_threads(monkeypatch, tmp_path, limit, threads):
     (tmp_path / "cpu.max").write_text(limit)
-    monkeypatch.setattr(library, "_CPU_QUOTA", tmp_path / "cpu.max")
+    monkeypatch.setattr(cores, "_CPU_QUOTA", tmp_path / "cpu.max")
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
     monkeypatch.delenv("SAMEDIFF_NUM_THREADS", raising=False)
-    assert library.thread_count() == threads
+    assert cores.thread_count() == threads

@@ -12,7 +12,7 @@ import numpy as np
 from samediff import SameDiff
 from samediff import training as t
 from samediff.errors import NonFiniteError
-from samediff.runtime.library import thread_count
+from samediff.runtime.cores import thread_count
 from tests.training.models import AtIteration, Spy, blobs, classifier, weights
 
 RANK = t.world().rank
