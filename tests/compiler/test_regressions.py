@@ -5,6 +5,7 @@ import pytest
 
 from samediff import SameDiff
 from samediff.ops.control_flow import scan
+from tests.fuzz.checks import check
 
 
 def native(function, *arrays, open_sizes=False):
@@ -80,3 +81,15 @@ def test_index_that_an_empty_axis_removes_from_the_offset():
         return scan(lambda so_far, row: (so_far + row[mask].sum(), None), 0.0, rows)[0]
 
     assert native(total, np.zeros((3, 0)), np.zeros(0, bool)) == 0
+
+
+def test_strided_vector_of_one_lane():
+    source = """
+w = var("float32", (2, 20011), "plain", 0)
+x = feed("float32", ("9", "?2"), "plain", 0)
+kernel = feed("float32", ("?2", "20011", 1), "plain", 0)
+image = w[..., None] - x @ w[::-1, 5]
+y = sd.cnn.conv(image, kernel, stride=2, padding="valid", dilation=2, data_format="channels_first")
+output(sd.gradients(y, x)[0])
+"""
+    check(source)

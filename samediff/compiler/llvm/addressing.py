@@ -61,7 +61,7 @@ def load_strided(
     address: Value, stride: Value, dtype: DataType, lanes: int, mask: Value | None, constant: bool
 ) -> Value:
     builder, step = address.builder, stride.number
-    if step == 1:
+    if step == 1 or lanes == 1:
         return builder.load(address, dtype, lanes, mask, constant)
     if step is not None and abs(step) <= LARGEST_SHUFFLED_STRIDE:
         start, places, used = _wide_access(address, step, dtype, lanes, mask)
@@ -78,7 +78,7 @@ def load_strided(
 
 def store_strided(address: Value, stride: Value, value: Value, mask: Value | None) -> None:
     builder, step, dtype, lanes = address.builder, stride.number, value.dtype, value.lanes
-    if step == 1:
+    if step == 1 or lanes == 1:
         builder.store(address, value, mask)
     elif step is not None and abs(step) <= LARGEST_SHUFFLED_STRIDE:
         start, places, used = _wide_access(address, step, dtype, lanes, mask)
