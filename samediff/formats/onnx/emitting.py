@@ -24,6 +24,12 @@ def described(name: str, dtype: DataType, shape: Iterable[Dim | None]) -> onnx.V
     return helper.make_tensor_value_info(name, CODES[dtype], axes)
 
 
+def described_variable(name: str, x: SDVariable) -> onnx.ValueInfoProto:
+    if x.type.element is None:
+        return described(name, x.dtype, x.sizes)
+    return helper.make_tensor_sequence_value_info(name, CODES[x.type.element.dtype], [None] * 3)
+
+
 class Emitter:
     """A body gets an emitter of its own, which sees what the outer ones have computed."""
 

@@ -10,7 +10,8 @@ from onnx import helper
 
 from samediff.errors import ArgumentError, FeedError, UnsupportedError, UnsupportedOpsError
 from samediff.formats.atomic import PathLike, replacing
-from samediff.formats.onnx.emitting import Emitter, described
+from samediff.formats.onnx import lists  # noqa: F401 (it adds to WRITERS)
+from samediff.formats.onnx.emitting import Emitter, described, described_variable
 from samediff.formats.onnx.lowering import Lowering
 from samediff.formats.onnx.primitives import WRITERS, extent
 from samediff.graph.dtypes import BOOL, INT64, is_complex
@@ -18,9 +19,11 @@ from samediff.graph.function import DifferentialFunction
 from samediff.graph.graph import Graph
 from samediff.graph.names import Names
 from samediff.graph.replay import Body
+from samediff.graph.sizes import Size
 from samediff.graph.traversal import ancestors
 from samediff.graph.variable import SDVariable
 from samediff.ops.primitives.control import Branch, Loop, nested_ops
+from samediff.ops.primitives.lists import EmptyList, ListOp
 from samediff.passes.expand import expand
 from samediff.passes.plan import Plan, Request
 from samediff.passes.prune import copy_plan
@@ -65,8 +68,13 @@ def _require_supported(plan: Plan) -> None:
         raise UnsupportedError("the arrays hold over 2 GiB, which is more than an ONNX file can")
 
     def is_supported(op: DifferentialFunction) -> bool:
-        is_real = not any(is_complex(x.dtype) for x in (*op.args, *op.outputs))
-        return is_real and (op.op_name in WRITERS or isinstance(op, Loop | Branch))
+        types = [x.type for x in (*op.args, *op.outputs)]
+        flows = [t for t in types if t.element]
+        if any(is_complex((t.element or t).dtype) for t in types) or any(t.sizes for t in flows):
+            return False
+        if flows:  # A sequence is not a tensor, so only its own ops and control flow take one.
+            return isinstance(op, Loop | Branch | ListOp | EmptyList)
+        return op.op_name in WRITERS or isinstance(op, Loop | Branch)
 
     culprits = {op.source or op: None for op in nested_ops(plan.ops) if not is_supported(op)}
     if culprits:
@@ -87,16 +95,36 @@ def _main_graph(
     for symbol, (i, axis) in plan.symbols.items():
         emit.reveal(symbol.size, inputs[i].name, axis)
     _write(emit, plan.ops)
+    zero = _size_guard(emit, plan)
     for y, result in zip(outputs, plan.outputs):
+        tensor = emit.tensor(result)
+        if zero is not None:
+            tensor = emit("Or" if y.dtype == BOOL else "Add", tensor, emit.cast(zero, y.dtype))
         if y not in set(inputs):
-            emit.nodes.append(helper.make_node("Identity", [emit.tensor(result)], [y.name]))
+            emit.nodes.append(helper.make_node("Identity", [tensor], [y.name]))
     return helper.make_graph(
         emit.nodes,
         "samediff",
-        [described(x.name, x.dtype, new.sizes) for x, new in zip(inputs, plan.inputs)],
-        [described(y.name, y.dtype, new.sizes) for y, new in zip(outputs, plan.outputs)],
+        [described_variable(x.name, new) for x, new in zip(inputs, plan.inputs)],
+        [described_variable(y.name, new) for y, new in zip(outputs, plan.outputs)],
         emit.initializers,
     )
+
+
+def _size_guard(emit: Emitter, plan: Plan) -> str | None:
+    """A zero that cannot be computed for feeds that the plan is not for. ONNX has no assertion."""
+    gaps = list(map(emit.size, plan.conditions))
+    for i, x in enumerate(plan.inputs):
+        for axis, size in enumerate(x.sizes):
+            if isinstance(size, Size) and plan.symbols.get(size.atom) != (i, axis):  # type: ignore[arg-type]
+                fed = emit("Shape", emit.tensor(x), start=axis, end=axis + 1)
+                gaps.append(emit("Sub", fed, emit.size(size)))
+    if not gaps:
+        return None
+    total = emit("ReduceL1", emit("Concat", *gaps, axis=0), keepdims=0)
+    zero = emit("Gather", emit.literal([0]), total)
+    emit.nodes[-1].name = "the sizes of the inputs must fit together"
+    return zero
 
 
 def _write(emit: Emitter, ops: Sequence[DifferentialFunction]) -> None:
@@ -116,7 +144,7 @@ def _body_graph(
     emit: Emitter, body: Body, inputs: list[onnx.ValueInfoProto], first: list[onnx.ValueInfoProto]
 ) -> onnx.GraphProto:
     """Its outputs are `first`, then a copy of each result: ONNX wants them made in the body."""
-    results = [described(emit("Identity", emit.tensor(y)), y.dtype, y.sizes) for y in body.results]
+    results = [described_variable(emit("Identity", emit.tensor(y)), y) for y in body.results]
     return helper.make_graph(emit.nodes, emit.names.claim(None, "body"), inputs, first + results)
 
 
@@ -135,7 +163,7 @@ def _loop(emit: Emitter, op: Loop) -> list[str]:
     number, going = (emit.names.claim(None, role) for role in ("step", "going"))
     inner.tensors.update((x, emit.names.claim(None, "state")) for x in op.body.parameters)
     inputs = [described(number, INT64, ()), described(going, BOOL, ())]
-    inputs += [described(inner.tensors[x], x.dtype, x.sizes) for x in op.body.parameters]
+    inputs += [described_variable(inner.tensors[x], x) for x in op.body.parameters]
     _write(inner, op.body.ops)
     goes_on = inner("Identity", inner.tensor(op.next_state[0]) if op.conditional else going)
     counted = inner("Add", inner.tensors[op.body.parameters[0]], emit.literal(1))
