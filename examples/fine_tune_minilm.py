@@ -54,18 +54,18 @@ MESSAGES = {
 
 def batch(tokenizer: Tokenizer, part: slice) -> dict[str, np.ndarray]:
     pairs = [(text, i) for i, texts in enumerate(MESSAGES.values()) for text in texts[part]]
-    encoded = tokenizer.encode_batch([text for text, _ in pairs])
+    encoded = tokenizer.compile().encode_batch([text for text, _ in pairs])
+    longest = max(sum(e.attention_mask) for e in encoded)
     return {
-        "input_ids": np.array([e.ids for e in encoded]),
-        "attention_mask": np.array([e.attention_mask for e in encoded]),
-        "token_type_ids": np.array([e.type_ids for e in encoded]),
+        "input_ids": np.array([e.ids[:longest] for e in encoded]),
+        "attention_mask": np.array([e.attention_mask[:longest] for e in encoded]),
+        "token_type_ids": np.array([e.type_ids[:longest] for e in encoded]),
         "labels": np.array([label for _, label in pairs]),
     }
 
 
 def main(path: str | None = None, epochs: int = 6) -> float:
     tokenizer = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json"))
-    tokenizer.enable_padding()
     train, test = batch(tokenizer, slice(-2)), batch(tokenizer, slice(-2, None))
 
     # The import is an ordinary graph, so a new head is added like any other ops.
