@@ -22,6 +22,7 @@ from samediff.graph.sizes import (
     max_size,
     positive,
     product,
+    sources,
 )
 from samediff.graph.variable import SDVariable, as_variable
 from samediff.ops import base, cnn
@@ -151,14 +152,28 @@ def pad(
     sides = node.sizes(pads if widths is None else widths, signed=True)
     require_equal(len(sides), 2 * x.ndim, "there are {0} widths, not {1}")
     pairs = list(zip(sides, sides[x.ndim :]))
+    filling = value if fill is None else scalar(fill)
+    fed = [axis for axis, pair in enumerate(pairs) if any(map(sources, pair))]
+    x = _padded(x, [(0, 0) if i in fed else pair for i, pair in enumerate(pairs)], mode, filling)
+    # Where data decides the widths, the places are padded instead. That gives each axis one plain
+    # size, where a product of sums of them would take minutes to compile.
+    for axis in fed:
+        length = x.sizes[axis]
+        places = _padded(base.range(length), [pairs[axis]], mode, as_variable(length))
+        places = places.reshape(np.maximum(base.shape(places), 0))  # A size of its own.
+        if mode == "constant":
+            x = _padded(x, [(0, int(i == axis)) for i in range(x.ndim)], mode, filling)
+        x = base.gather(x, places, axis)
+    return x
+
+
+def _padded(x: SDVariable, pairs: Sequence[tuple[Dim, Dim]], mode: str, fill: Any) -> SDVariable:
     grown = [(positive(before), positive(after)) for before, after in pairs]
     cuts = [(positive(-before), positive(-after)) for before, after in pairs]
     if mode != "constant":
         return base.pad(_cropped(x, cuts), grown, mode)
     # A cut may reach into what the other side adds.
-    return _cropped(
-        base.pad(x, grown, constant_values=value if fill is None else scalar(fill)), cuts
-    )
+    return _cropped(base.pad(x, grown, constant_values=fill), cuts)
 
 
 def _cropped(x: SDVariable, cuts: Sequence[tuple[Dim, Dim]]) -> SDVariable:
