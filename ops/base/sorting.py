@@ -15,17 +15,19 @@ from samediff.graph.shapes import normalize_axis, require_rank, require_same_sha
 from samediff.graph.sizes import Dim, Shape
 from samediff.graph.variable import SDVariable, constant
 from samediff.ops.base.indexing import gather, positions
-from samediff.ops.base.shaping import as_type, in_common_dtype, ravel
+from samediff.ops.base.shaping import as_type, in_common_dtype, moveaxis, ravel
 from samediff.ops.primitives.arithmetic import where
 from samediff.ops.primitives.base import Primitive
-from samediff.ops.primitives.indexing import Gather
-from samediff.ops.primitives.movement import Concat, flipped, narrowed
+from samediff.ops.primitives.indexing import Gather, Scatter, iota
+from samediff.ops.primitives.movement import Concat, broadcast, filled, flipped, narrowed
 from samediff.ops.primitives.reduction import identity_of
 from samediff.ops.sizes import size_value
 
 __all__ = ["argsort", "searchsorted", "sort"]
 
 _MOST_PASSES = 8
+# So many compiled comparisons take about as long as a call to NumPy.
+_MOST_COMPARISONS = 1 << 16
 
 
 class Ordering(Primitive):
@@ -86,6 +88,23 @@ def reordered(x: SDVariable, order: SDVariable, axis: int) -> SDVariable:
     return Gather().apply(x, *places)[0]
 
 
+def _stable_order(x: SDVariable, axis: int) -> SDVariable:
+    """In a small array, an element's place is the count of those that come before it."""
+    work = x.size * x.sizes[axis]
+    if not isinstance(work, int) or not 0 < work <= _MOST_COMPARISONS or kind(x.dtype) not in "fi":
+        return StableOrder(axis=axis).apply(x)[0]
+    x, index = moveaxis(x, axis, -1), iota(x.sizes[axis]).astype(INT32)
+    own, other = x[..., None, :], x[..., None]
+    not_after = (other <= own) | (own != own)
+    not_before = (own <= other) | (other != other)
+    before = not_after & (~not_before | (index[:, None] < index))
+    place = before.astype(INT32).sum(-2, dtype=INT32).astype(INT64)
+    rows = [positions(x.sizes, i) for i in range(x.ndim - 1)]
+    origins = broadcast(positions(x.sizes, x.ndim - 1), x.sizes)
+    order = Scatter(mode="set")(filled(0, x.sizes, INT64), origins, *rows, place)
+    return moveaxis(order, -1, axis)
+
+
 def _comparable(x: SDVariable) -> SDVariable:
     return as_type(x, widened(x.dtype))
 
@@ -95,8 +114,8 @@ def argsort(x: SDVariable, axis: int | None = -1, *, descending: bool = False) -
     """The int64 indices that sort `x` along `axis`, with its shape. Ties keep their order."""
     x, axis = along(_comparable(x), axis)
     if not descending:
-        return StableOrder(axis=axis).apply(x)[0]
-    from_the_end = flipped(StableOrder(axis=axis)(flipped(x, axis)), axis)
+        return _stable_order(x, axis)
+    from_the_end = flipped(_stable_order(flipped(x, axis), axis), axis)
     return size_value(x.sizes[axis] - 1) - from_the_end
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from samediff.cores import thread_count
 from samediff.graph.dtypes import COMPLEX64, Array, DataType, promote, real_dtype
 from samediff.graph.function import Gradients, OutputShapes
 from samediff.graph.shapes import replace_axis
@@ -17,6 +18,7 @@ from samediff.ops.sizes import size_value
 
 # For each of NumPy's norms, the one with which the opposite transform has the same factor.
 OPPOSITE_NORM = {"backward": "forward", "ortho": "ortho", "forward": "backward"}
+_FEWEST_FOR_THREADS = 1 << 17
 
 
 class Transform(LibraryCall, Primitive):
@@ -31,7 +33,11 @@ class Transform(LibraryCall, Primitive):
     def by_scipy(self, name: str, x: Array, lengths: Sequence[Any] | None = None) -> list[Array]:
         import scipy.fft
 
-        return [getattr(scipy.fft, name)(x, lengths, self.axes, self.norm)]
+        workers = thread_count() if x.size >= _FEWEST_FOR_THREADS else 1
+        if len(self.axes) == 1:  # The one-dimensional forms check their arguments faster.
+            transform, length = getattr(scipy.fft, name), lengths[0] if lengths else None
+            return [transform(x, length, self.axes[0], self.norm, workers=workers)]
+        return [getattr(scipy.fft, f"{name}n")(x, lengths, self.axes, self.norm, workers=workers)]
 
     def adjoint_settings(self) -> dict[str, Any]:
         return {"axes": self.axes, "norm": OPPOSITE_NORM[self.norm]}
@@ -42,7 +48,7 @@ class Fourier(Transform):
     inverse: bool
 
     def compute(self, *arrays: Any) -> Sequence[Array]:
-        return self.by_scipy("ifftn" if self.inverse else "fftn", arrays[0])
+        return self.by_scipy("ifft" if self.inverse else "fft", arrays[0])
 
     def do_diff(self, grads: list[SDVariable]) -> Gradients:
         return Fourier(**self.adjoint_settings(), inverse=not self.inverse).apply(*grads)
@@ -57,7 +63,7 @@ class RealFourier(Transform):
         return [replace_axis(shapes[0], self.axes[-1], shapes[0][self.axes[-1]] // 2 + 1)]
 
     def compute(self, *arrays: Any) -> Sequence[Array]:
-        return self.by_scipy("rfftn", arrays[0])
+        return self.by_scipy("rfft", arrays[0])
 
     def do_diff(self, grads: list[SDVariable]) -> Gradients:
         (g,), length = grads, self.args[0].sizes[self.axes[-1]]
@@ -79,7 +85,7 @@ class InverseRealFourier(Transform):
 
     def compute(self, *arrays: Any) -> Sequence[Array]:
         (x,) = arrays
-        return self.by_scipy("irfftn", x, [*(x.shape[i] for i in self.axes[:-1]), self.length])
+        return self.by_scipy("irfft", x, [*(x.shape[i] for i in self.axes[:-1]), self.length])
 
     def do_diff(self, grads: list[SDVariable]) -> Gradients:
         g = RealFourier(**self.adjoint_settings())(*grads)

@@ -40,12 +40,16 @@ from samediff.ops.primitives.movement import narrowed
 _SCIPY_FROM = 64 * 64
 
 
+def _is_finite(a: Array) -> bool:
+    return bool(np.count_nonzero(np.isfinite(a)) == a.size)  # `all` costs more for small arrays.
+
+
 def on_finite_matrices(function: Callable[[Array], Sequence[Array]], a: Array) -> Sequence[Array]:
     """The results of `function`, with NaN for matrices that are not finite, where LAPACK hangs."""
-    finite = np.asarray(np.isfinite(a).all((-2, -1)))
     try:
-        if finite.all():
+        if _is_finite(a):
             return function(a)
+        finite = np.asarray(np.isfinite(a).all((-2, -1)))
         results = function(np.where(finite[..., None, None], a, 0))
     except np.linalg.LinAlgError as error:
         raise LinAlgError(f"LAPACK failed: {error}") from None
@@ -97,7 +101,7 @@ class Eigh(Spectrum):
 
     def compute(self, *arrays: Any) -> Sequence[Array]:
         (a,) = arrays
-        return super().compute(a if np.isfinite(a).all() else np.tril(a))
+        return super().compute(a if _is_finite(a) else np.tril(a))
 
     def by_numpy(self, a: Array) -> Sequence[Array]:
         return np.linalg.eigh(a) if self.vectors else [np.linalg.eigvalsh(a)]

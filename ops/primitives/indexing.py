@@ -118,7 +118,10 @@ class Gather(Selecting):
 
 
 class Scatter(Selecting):
-    """A copy of x with updates combined into x[i, j, ...], in order. Indices are as for Gather."""
+    """A copy of x with updates combined into x[i, j, ...], in order. Indices are as for Gather.
+
+    `updates` has the shape of x[i, j, ...].
+    """
 
     op_name = "_scatter"
     mode: Literal["set", "add", "maximum", "minimum"]

@@ -18,11 +18,11 @@ from zipfile import ZIP_STORED, ZipFile, ZipInfo
 import numpy as np
 from numpy.lib import format as npy
 
+from samediff.cores import thread_count
 from samediff.errors import FileFormatError, NewerFileError, UnsupportedError
 from samediff.formats.atomic import PathLike, replacing
 from samediff.formats.checksums import joined_crc32
 from samediff.graph.dtypes import Array, as_dtype
-from samediff.runtime.cores import thread_count
 
 Document = dict[str, Any]
 

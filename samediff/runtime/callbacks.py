@@ -18,6 +18,7 @@ from samediff.runtime.evaluation import evaluate, read_only
 # All of the address space as one buffer, which makes an array at an address cheap to create.
 _FIRST_ADDRESS = 8
 _MEMORY = memoryview((ctypes.c_char * (1 << 60)).from_address(_FIRST_ADDRESS))
+_READ_ONLY_MEMORY = _MEMORY.toreadonly()
 
 
 class Callbacks:
@@ -43,11 +44,12 @@ class Callbacks:
         reveals = -1 in sizes.values()
         results = None if reveals else self._waiting.pop((number, address), None)
         if results is None:
-            # A user's op might keep its arguments, whose memory will be used again.
-            lend = read_only if op.is_built_in else _lasting
             arguments = [
-                lend(_at(place, x, sizes)) if place else None for place, x in zip(places, op.args)
+                _at(place, x, sizes, _READ_ONLY_MEMORY) if place else None
+                for place, x in zip(places, op.args)
             ]
+            if not op.is_built_in:  # It might keep its arguments, whose memory will be used again.
+                arguments = [x if x is None else read_only(x.copy()) for x in arguments]
             with np.errstate(all="ignore"):
                 results = evaluate(op, arguments, sizes)  # type: ignore[arg-type]
         if reveals:
@@ -55,13 +57,9 @@ class Callbacks:
             self._waiting[number, address] = results
             return
         for place, y, result in zip(places[len(op.args) :], op.outputs, results):
-            _at(place, y, sizes)[...] = result
+            _at(place, y, sizes, _MEMORY)[...] = result
 
 
-def _lasting(array: Array) -> Array:
-    return read_only(array.copy())
-
-
-def _at(address: int, x: SDVariable, sizes: dict[Atom, int]) -> Array:
+def _at(address: int, x: SDVariable, sizes: dict[Atom, int], memory: memoryview) -> Array:
     shape = [substitute(size, sizes) for size in x.sizes] if sizes else x.sizes
-    return np.ndarray(shape, x.dtype, _MEMORY, address - _FIRST_ADDRESS)
+    return np.ndarray(shape, x.dtype, memory, address - _FIRST_ADDRESS)

@@ -14,8 +14,8 @@ from samediff.compiler.llvm import machine
 from samediff.compiler.llvm.library import build_library
 from samediff.compiler.llvm.library.pool import RECORD_WORDS, Thread
 from samediff.compiler.target import Target
+from samediff.cores import thread_count
 from samediff.runtime import compiling
-from samediff.runtime.cores import thread_count
 from samediff.runtime.disk_cache import cached
 
 _EXPORTS = """

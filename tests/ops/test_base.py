@@ -250,3 +250,12 @@ def test_mistakes_are_refused_as_they_are_made(sd, op, arguments, error, reason)
 def test_bad_data_is_refused_at_run_time(sd, op, feeds, rest, error, reason):
     with pytest.raises(error, match=f"{op}: .*{reason}"):
         run_on_feeds(sd, lambda *inputs: getattr(sd, op)(*inputs, *rest), *feeds)
+
+
+@pytest.mark.parametrize("rows", [3, 3000])
+@pytest.mark.parametrize("dtype", ["float32", "float64", "int8"])
+def test_argsort_is_stable_with_nans_last_at_any_size(sd, rows, dtype):
+    values = [-0.0, 0.0, 1, -1, np.nan, np.inf, -np.inf] if dtype != "int8" else [0, -128, 127]
+    x = np.random.default_rng(0).choice(np.array(values, dtype), (rows, 11, 2))
+    order = sd.argsort(sd.placeholder("x", dtype, x.shape), 1).eval({"x": x})
+    np.testing.assert_array_equal(order, np.argsort(x, 1, kind="stable"))

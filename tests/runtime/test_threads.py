@@ -7,8 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from samediff import SameDiff, SameDiffError
-from samediff.runtime import cores
+from samediff import SameDiff, SameDiffError, cores
 from tests.runtime.processes import finish, run, start
 
 

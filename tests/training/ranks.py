@@ -11,8 +11,8 @@ import numpy as np
 
 from samediff import SameDiff
 from samediff import training as t
+from samediff.cores import thread_count
 from samediff.errors import NonFiniteError
-from samediff.runtime.cores import thread_count
 from tests.training.models import AtIteration, Spy, blobs, classifier, weights
 
 RANK = t.world().rank
