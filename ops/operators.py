@@ -19,6 +19,7 @@ operators.update(
     function=dispatch.call_function,
     getitem=indexing.index_into,
     imag=arithmetic.imag,
+    known_sizes=sizes.known_sizes,
     max=reductions.max,
     min=reductions.min,
     real=arithmetic.real,

@@ -35,7 +35,7 @@ def as_size(size: SizeLike) -> Dim:
         return as_int(size, "a size")
     if not is_integer(size.dtype) or size.sizes != ():
         raise DTypeError(f"a size must be an integer scalar, not {size.type}")
-    known = _known_sizes(size)
+    known = known_sizes(size)
     if known is not None:
         return known[0]
     return revealed_size(maximum(size, 0)) - revealed_size(maximum(-size.astype(INT64), 0))
@@ -43,14 +43,14 @@ def as_size(size: SizeLike) -> Dim:
 
 def revealed_size(count: SDVariable) -> Dim:
     """The value of an integer scalar that is never negative, as a size."""
-    known = _known_sizes(count)
+    known = known_sizes(count)
     return Extent().apply(count.astype(INT64))[0].sizes[0] if known is None else known[0]
 
 
 def as_sizes(shape: ShapeLike) -> Shape:
     """One size or a sequence of them, or an integer vector, as sizes that may be negative."""
     if isinstance(shape, SDVariable) and shape.ndim == 1 and is_integer(shape.dtype):
-        known = _known_sizes(shape)
+        known = known_sizes(shape)
         return tuple(map(as_size, shape)) if known is None else tuple(known)
     if isinstance(shape, Sequence) and not isinstance(shape, str):
         return tuple(map(as_size, shape))
@@ -76,7 +76,7 @@ _ARITHMETIC = {
 }
 
 
-def _known_sizes(x: SDVariable, depth: int = 12) -> list[Dim] | None:
+def known_sizes(x: SDVariable, depth: int = 12) -> list[Dim] | None:
     """The elements of `x`, if they follow from constants and sizes by simple steps."""
     op = x.creator
     if x.constant_value is not None:
@@ -85,7 +85,7 @@ def _known_sizes(x: SDVariable, depth: int = 12) -> list[Dim] | None:
         return [op.size]
     if op is None or not depth or x.ndim > 1 or x.dtype != INT64:
         return None
-    parts = [_known_sizes(arg, depth - 1) if arg.dtype == INT64 else None for arg in op.args]
+    parts = [known_sizes(arg, depth - 1) if arg.dtype == INT64 else None for arg in op.args]
     known = [part for part in parts if part is not None]
     if len(known) < len(parts):
         return None

@@ -12,6 +12,7 @@ from samediff.graph.dtypes import is_integer
 from samediff.graph.function import DifferentialFunction, Revealed, claim_sizes
 from samediff.graph.replay import Body
 from samediff.graph.scope import Scope
+from samediff.graph.seams import operators
 from samediff.graph.shapes import replace_axis
 from samediff.graph.sizes import Atom, Dim, Shape, Size, Symbol, substitute, unknowns
 from samediff.graph.trees import leaves, map_tree
@@ -46,11 +47,12 @@ def infer_from_body(op: DifferentialFunction, body: BodyCall) -> Inferred:
 
 
 def _what_inference_sees(x: SDVariable) -> Any:
-    """A body may read a small integer constant as a shape, so its values count too."""
-    value = x.constant_value
-    if value is not None and is_integer(value.dtype) and value.size <= 64:
-        return x.type, value.tobytes()
-    return x.type
+    """A body may read a few integers as a shape, so what is known of their values counts too."""
+    sizes = x.type.sizes
+    if not is_integer(x.dtype) or sizes is None or not isinstance(x.size, int) or x.size > 64:
+        return x.type
+    known = operators["known_sizes"](x)
+    return x.type if known is None else (x.type, tuple(known))
 
 
 def _private_symbols(types: Sequence[TensorType], scratch: Scope) -> list[Atom]:

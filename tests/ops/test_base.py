@@ -259,3 +259,8 @@ def test_argsort_is_stable_with_nans_last_at_any_size(sd, rows, dtype):
     x = np.random.default_rng(0).choice(np.array(values, dtype), (rows, 11, 2))
     order = sd.argsort(sd.placeholder("x", dtype, x.shape), 1).eval({"x": x})
     np.testing.assert_array_equal(order, np.argsort(x, 1, kind="stable"))
+
+
+def test_computed_shapes_of_one_type_are_told_apart(sd):
+    x, a, b = sd.placeholder("x", "float32", (12,)), sd.constant([1, 3]), sd.constant([3, 1])
+    assert (x.reshape(a + a).shape, x.reshape(b + b).shape) == ((2, 6), (6, 2))
