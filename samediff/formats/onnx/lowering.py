@@ -40,6 +40,8 @@ class Lowering(Workbench):
     """What a rule records is lowered in turn."""
 
     def improved(self, op: DifferentialFunction) -> Outputs:
+        if op.op_name in _PASSING_ON:
+            return op.args[: len(op.outputs)]
         with op.scope.entered():
             found = _in_wider_dtype(op)
             if found is None and op.op_name in _FORMULAS:
@@ -49,6 +51,7 @@ class Lowering(Workbench):
         return op.outputs if found is None else (found,)
 
 
+_PASSING_ON = ("_barrier", "_check", "_fused", "_no_gradient")
 _LOGIC = ("bitwise_and", "bitwise_or", "bitwise_xor", "invert")
 _NUMERIC = (Elementwise, Reduce, RunningSum, Contract, Scatter, Pad)
 
@@ -132,8 +135,6 @@ _FORMULAS: dict[str, Callable[..., Any]] = {
     "signbit": _has_sign_bit,
     "tan": lambda x: np.sin(x) / np.cos(x) if x.itemsize == 8 else None,
     "trunc": lambda x: where(x < 0, np.ceil(x), np.floor(x)),
-    "_barrier": lambda x, *_: x,
-    "_check": lambda x, *_: x,
 }
 
 
