@@ -6,7 +6,6 @@ import json
 import math
 import os
 import struct
-import zlib
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
@@ -17,11 +16,11 @@ from zipfile import ZIP_STORED, ZipFile, ZipInfo
 
 import numpy as np
 from numpy.lib import format as npy
+from zlib_ng.zlib_ng import crc32, crc32_combine
 
 from samediff.cores import thread_count
 from samediff.errors import FileFormatError, NewerFileError, UnsupportedError
 from samediff.formats.atomic import PathLike, replacing
-from samediff.formats.checksums import joined_crc32
 from samediff.graph.dtypes import Array, as_dtype
 
 Document = dict[str, Any]
@@ -153,7 +152,7 @@ def _read_document(file: BufferedReader, member: ZipInfo) -> Document:
         raise FileFormatError(excess)
     _seek(file, member)
     text = file.read(member.file_size)
-    _verify(member, zlib.crc32(text))
+    _verify(member, crc32(text))
     try:
         document: Document = json.loads(text)
     except RecursionError:
@@ -172,7 +171,7 @@ def _read_document(file: BufferedReader, member: ZipInfo) -> Document:
 
 
 def _read_array(file: BufferedReader, member: ZipInfo, helpers: Executor) -> Array:
-    """Read straight into the array. Checksums take longer than reading, so threads share both."""
+    """Read straight into the array. Threads share the reading and the checksums."""
     _seek(file, member)
     start = file.read(npy.MAGIC_LEN + 2)
     start += file.read(int.from_bytes(start[-2:], "little"))
@@ -182,12 +181,12 @@ def _read_array(file: BufferedReader, member: ZipInfo, helpers: Executor) -> Arr
     def read(chunk: memoryview, offset: int) -> int:
         if os.preadv(file.fileno(), [chunk], offset) != len(chunk):
             raise ValueError(f"{member.filename} is cut short")
-        return zlib.crc32(chunk)
+        return crc32(chunk)
 
-    checksum = zlib.crc32(start)
+    checksum = crc32(start)
     parts = helpers.map(read, chunks, offsets) if chunks[1:] else map(read, chunks, offsets)
     for chunk, part in zip(chunks, parts):
-        checksum = joined_crc32(checksum, part, len(chunk))
+        checksum = crc32_combine(checksum, part, len(chunk))
     _verify(member, checksum)
     return array
 
