@@ -131,7 +131,9 @@ class KernelEmitter:
         assert stage.combine is not None
         combine, dtype = OPERATIONS[stage.combine], stage.value.dtype
         identity = builder.constant(identity_of(stage.combine, dtype), dtype, tiling.lanes)
-        points = list(self.tile.points(self._outer))
+        # The operands along the last axis stay in registers, so it must be the tile's short side.
+        order = sorted(self._outer, key=lambda axis: -self.tile.pieces[axis].count)
+        points = list(self.tile.points(order))
         parts = [[builder.variable(identity) for _ in range(tiling.ways)] for _ in points]
 
         def collected() -> list[Value]:
