@@ -13,6 +13,7 @@ from typing import Any
 
 from samediff.graph.dtypes import BOOL, INT64, DataType
 from samediff.graph.sizes import (
+    NOMINAL_SIZE,
     Atom,
     Dim,
     Shape,
@@ -20,25 +21,30 @@ from samediff.graph.sizes import (
     Symbol,
     ceil_divide,
     from_terms,
-    nominal,
     product,
     rewrite_size,
     terms_of,
     unknowns,
 )
 
+_TYPICAL_TASKS = 2
+
 
 class TaskCount(Symbol):
     """The number of threads that share a region, which is far smaller than other sizes."""
 
 
-def substitute_tasks(size: Dim, count: int = 2) -> Dim:
+def substitute_tasks(size: Dim, count: int = _TYPICAL_TASKS) -> Dim:
     """`size` with this number of threads; by default a typical one, for comparing costs."""
     return rewrite_size(size, lambda atom: count if isinstance(atom, TaskCount) else atom.size)
 
 
 def estimate(size: Dim) -> int:
-    return size if isinstance(size, int) else nominal(substitute_tasks(size))
+    if isinstance(size, int):
+        return size
+    return int(
+        rewrite_size(size, lambda a: _TYPICAL_TASKS if isinstance(a, TaskCount) else NOMINAL_SIZE)
+    )
 
 
 class Axis(Atom):

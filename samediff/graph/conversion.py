@@ -14,7 +14,7 @@ _KIND_ORDER = {"b": 0, "u": 1, "i": 1, "f": 2, "c": 3}
 
 def convert(value: Any, dtype: DataType, role: str) -> Array:
     """`value` as an aligned, C-ordered array of `dtype`, cast only within its kind or upward."""
-    if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
+    if type(value) is not np.ndarray and np.ma.is_masked(value):  # np.ma is slow to load.
         raise FeedTypeError(f"{role} has masked elements", "Fill them first, with .filled(value).")
     try:
         array = np.asarray(value)

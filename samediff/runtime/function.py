@@ -80,7 +80,7 @@ class Function:
 
     def executor_for(self, shapes: Sequence[tuple[int, ...]]) -> Executor:
         """The most general variant that takes feeds of these shapes, compiled if it is new."""
-        with compiling.lock:
+        with compiling.undisturbed():
             if self._version != self._graph.version or len(self._variants) > _MOST_VARIANTS:
                 self._start_over()
             variant, plan = self._plan_for(shapes)
