@@ -162,6 +162,15 @@ def test_divergence_leaves_finite_weights(rate):
     assert np.isfinite(weights(sd)).all()
 
 
+@pytest.fixture
+def interruptible():
+    """A shell starts its background jobs with Ctrl-C ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+@pytest.mark.usefixtures("interruptible")
 def test_ctrl_c_in_a_step_waits_for_it_and_the_next_fit_finishes_the_epoch(monkeypatch):
     straight, interrupted = classifier(dropout=0.3), classifier(dropout=0.3)
     losses = straight.fit(blobs(), epochs=3, **SETTINGS).loss

@@ -11,6 +11,8 @@ CASES = [
     Case(base.sort, lambda x, **_: -np.sort(-x), [X], {"descending": True}),
     Case(base.argsort, lambda x: np.argsort(x, kind="stable"), [TIES]),
     Case(base.argsort, lambda x, **_: np.argsort(-x, kind="stable"), [TIES], {"descending": True}),
+    # Too long to be sorted by counting.
+    Case(base.argsort, lambda x: np.argsort(x, kind="stable"), [integers(0, 50, 300)]),
     Case(base.searchsorted, np.searchsorted, [TABLE, X]),
     Case(base.searchsorted, np.searchsorted, [np.sort(TIES[0]), TIES], {"side": "right"}),
 ]
