@@ -1,73 +1,44 @@
 """What must hold for every graph."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from samediff import SameDiffError
-from samediff.compiler.llvm import machine
-from samediff.compiler.pipeline import llvm_text
-from samediff.compiler.target import Target
+from samediff.errors import OutOfRangeError
 from samediff.graph.dtypes import is_inexact
-from samediff.passes.simplify import simplify
-from samediff.runtime.native_executor import NativeExecutor
-from samediff.runtime.numpy_executor import NumpyExecutor
 from tests.fuzz.rounding import distance, noisy_numpy
 from tests.fuzz.scripts import Script, made_up
-
-_SSE2 = frozenset(["64bit", "cmov", "cx8", "fxsr", "mmx", "sse", "sse2"])
-_FEATURES = {
-    "sse2": _SSE2,
-    "avx2": _SSE2 | frozenset(["sse3", "ssse3", "sse4.1", "sse4.2", "avx", "avx2", "fma"]),
-}
-_AARCH64 = Target("aarch64-unknown-linux-gnu", "generic", frozenset({"neon"}))
+from tests.fuzz.ways import way
 
 _MOST_NOISY_RUNS = 32
 # How many times the largest effect of the noise a difference may be.
 _MARGIN = 4
 
 
-def check(source, target="host", differences=False):
-    """Run a script's graph for `target`, and compare with NumPy.
-
-    "host", "avx2" and "sse2" may start with "checked ", which verifies each access.
-    "aarch64" is compiled but not run, and "simplified" runs the rewritten plan on NumPy.
-    """
+def check(source, way_name="host", differences=False):
+    """Run a script's graph in one of the `ways`, and compare with NumPy."""
     script = Script(source)
-    slope = _add_slope(script) if differences else None
+    directions = _add_slope(script) if differences else None
     feeds = tuple(script.feeds.values())
-    function = script.sd.function(list(script.feeds), script.outputs, script.updates)
     try:
-        plan = function.executor_for([x.shape for x in feeds]).plan
-    except SameDiffError:  # Such as a constant index out of range.
+        reference = script.function.executor_for(script.shapes)
+    except OutOfRangeError:  # A constant index.
         return
     # It goes first, so that the memory it is given cannot hold the right results already.
-    executor, reference = _executor(plan, target), NumpyExecutor(plan)
-    found, again = (_outcome(executor, plan, feeds) for _ in range(2))
-    expected = _outcome(reference, plan, feeds)
+    with way(way_name)(script) as executor:
+        found, again = (_outcome(executor, feeds) for _ in range(2))
+    expected = _outcome(reference, feeds)
     if _form(found) == _form(again) != SameDiffError:
         assert all(a.tobytes() == b.tobytes() for a, b in zip(found, again)), "two calls differ"
-    _compare(found, expected, lambda: _outcome(reference, plan, feeds))
+    _compare(found, expected, lambda: _outcome(reference, feeds))
     if expected is not SameDiffError:
         _check_types([*script.outputs, *script.updates], expected)
-        if slope:
-            _check_slope(function, feeds, slope)
+        if directions:
+            _check_slope(script.function, feeds, directions)
 
 
-def _executor(plan, name):
-    if name == "aarch64":
-        assert machine.object_code(llvm_text(simplify(plan), _AARCH64, 2), _AARCH64)
-    if name in ("aarch64", "simplified"):
-        return NumpyExecutor(simplify(plan))
-    target = replace(machine.host(), checked=name.startswith("checked "))
-    features = _FEATURES.get(name.removeprefix("checked "))
-    if features and features <= target.features:
-        target = replace(target, cpu="x86-64", features=features)
-    return NativeExecutor(plan, target)
-
-
-def _outcome(executor, plan, feeds):
+def _outcome(executor, feeds):
     """The outputs and then the updated variables, which get their old values back."""
+    plan = executor.plan
     given = [*feeds, *(x.value for x in plan.stored)]
     before = [x.copy() for x in given]
     try:

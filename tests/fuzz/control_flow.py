@@ -14,7 +14,7 @@ def _function(w, parameters, results):
         raise Unsuitable
     name = w.new_name("b")
     with w.body(parameters) as lines:
-        add_lines(w, w.pick([0, 1, 2, 3, 5]))
+        add_lines(w, w.pick(w.bulk.body_lines))
         lines.append(f"return {results()}")
     head = f"def {name}({', '.join(map(str, parameters))}):"
     return name, [head, *(f"    {line}" for line in lines)]

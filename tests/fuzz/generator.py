@@ -8,7 +8,22 @@ from hypothesis import strategies
 import tests.fuzz.control_flow  # noqa: F401 (it adds recipes)
 from tests.fuzz.recipes import RECIPES, add_lines
 from tests.fuzz.scripts import names_in, without_dead_code
-from tests.fuzz.writer import Unsuitable, Writer
+from tests.fuzz.ways import ON_NUMPY, OPTIONAL_PASSES
+from tests.fuzz.writer import Bulk, Unsuitable, Writer
+
+SHORT = Bulk(lines=(1, 1, 1, 2, 2, 3), orders=(0, 0, 0, 0, 0, 0, 1), body_lines=(0, 0, 1))
+LONG = Bulk(
+    lines=(3, 4, 6, 8, 8, 12, 16), orders=(0, 0, 0, 1, 1, 1, 1, 2), body_lines=(0, 1, 2, 3, 5)
+)
+UNCOMPILED = Bulk(
+    lines=(2, 3, 4, 6),
+    orders=(0, 0, 0, 0, 1, 1, 1, 2),
+    body_lines=(0, 1, 2, 3),
+    scales=("small",),
+    compiled=False,
+)
+# Nearly all of the time goes to compiling, and it grows with the graph.
+MIX = [SHORT] * 11 + [UNCOMPILED] * 8 + [LONG]
 
 
 @dataclass(frozen=True)
@@ -16,20 +31,21 @@ class Case:
     """The arguments of `check`."""
 
     source: str
-    target: str
+    way: str
     differences: bool
 
     def __repr__(self):
         return (
             "from tests.fuzz.checks import check\n\n"
-            f'check("""\n{self.source}\n""", {self.target!r}, {self.differences})'
+            f'check("""\n{self.source}\n""", {self.way!r}, {self.differences})'
         )
 
 
-def random_case(random):
-    w = Writer(random, RECIPES, smooth=random.randrange(6) == 5)
+def random_case(random, mix=MIX):
+    bulk = random.choice(mix)
+    w = Writer(random, RECIPES, bulk, smooth=random.randrange(12 if bulk.compiled else 3) == 2)
     w.values.append(w.leaf(w.shape()))
-    add_lines(w, w.pick([1, 2, 3, 4, 6, 8, 8, 12, 16]))
+    add_lines(w, w.pick(bulk.lines))
     used = {name for line in w.lines for name in names_in(line.partition(" = ")[2] or line)}
     outputs = [x for x in w.values if x.name not in used or w.chance(0.08)][-4:] or w.values[-1:]
     if w.chance(0.15):  # Perhaps a leaf, or an output for the second time.
@@ -39,14 +55,20 @@ def random_case(random):
             outputs = _with_gradients(w, outputs)
         _add_updates(w)
     source = "\n".join([*w.declarations, *w.lines, *(f"output({y})" for y in outputs)])
-    target = w.pick(["host"] * 12 + ["avx2"] * 4 + ["sse2"] * 2 + ["aarch64", "simplified"])
-    if target in ("host", "avx2", "sse2") and w.chance(0.4):
-        target = f"checked {target}"
-    return Case(without_dead_code(source), target, w.smooth)
+    return Case(without_dead_code(source), _way(w), w.smooth)
+
+
+def _way(w):
+    if not w.bulk.compiled:
+        return w.pick([*ON_NUMPY, "simplified", "fixed sizes", "saved"])
+    if w.chance(0.03):
+        return "aarch64"
+    target = "checked " * w.chance(0.25) + w.pick(["host"] * 6 + ["avx2"] * 2 + ["sse2"])
+    return f"{target} without {w.pick(OPTIONAL_PASSES)}" if w.chance(0.15) else target
 
 
 def _with_gradients(w, outputs):
-    for _ in range(w.pick([0, 0, 0, 1, 1, 1, 1, 2])):
+    for _ in range(w.pick(w.bulk.orders)):
         ys = [y for y in outputs if y.kind in "fc"][-2:]
         live = set(names_in(without_dead_code("\n".join([*w.lines, *map("({})".format, ys)]))))
         xs = [x for x in w.leaves if x.kind in "fc" and x.name in live][:4]

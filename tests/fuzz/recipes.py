@@ -13,9 +13,11 @@ _SMOOTH = """
     {} ** 3; sd.nn.sigmoid({}); sd.nn.gelu({}); sd.nn.softplus({}); sd.nn.relu({}); abs({}); {} * 3;
     {} + 1; 0.5 - {}; {} / 4; np.floor({}); np.sign({}); {}.real; {}.imag; {}.conj(); {} > 0
 """
+# The sign of a NaN is not defined.
 _ROUGH = """
     np.sqrt({}); np.log({}); np.exp({}); 1 / {}; np.rint({}); np.ceil({}); np.trunc({}); ~{};
-    np.signbit({}); {} != 0; {} // 3; {} % 3; {} * 0; {} ** -2; sd.math.lgamma({}); np.expm1({})
+    {} != 0; {} // 3; {} % 3; {} * 0; {} ** -2; sd.math.lgamma({}); np.expm1({});
+    np.signbit({0}) & ({0} == {0})
 """
 _PAIRWISE = """
     {} + {}; {} + {}; {} - {}; {} * {}; {} * {}; {} / (abs({}) + 1); np.maximum({}, {});

@@ -1,5 +1,7 @@
-"""The long run: `python -m tests.fuzz.run [graphs [first]]`. Graph n is the same in every run."""
+"""The long run of the fuzzer. Graph n is the same in every run."""
 
+import argparse
+import gc
 import multiprocessing
 import os
 import random
@@ -10,10 +12,10 @@ import traceback
 from dataclasses import astuple, replace
 
 from tests.fuzz.checks import check
-from tests.fuzz.generator import random_case
+from tests.fuzz.generator import LONG, MIX, random_case
 from tests.fuzz.scripts import names_in, without_dead_code
 
-_BATCH = 250
+_BATCH = 500
 _THREADS = (2, 3, 2, 1, 2, 7)
 
 
@@ -76,9 +78,10 @@ def _report(number, case, reason):
     print(f"# Graph {number}, with SAMEDIFF_NUM_THREADS={threads}\n{comment}{case!r}\n", flush=True)
 
 
-def _run_batch(current, stop, finds):
+def _run_batch(current, stop, finds, mix):
+    gc.freeze()
     while current.value < stop:
-        case = random_case(random.Random(current.value))
+        case = random_case(random.Random(current.value), mix)
         if error := fault(case):
             finds.value += 1
             case = shrunk(case, _place_of_fault) if fault(case) else case
@@ -87,7 +90,7 @@ def _run_batch(current, stop, finds):
         current.value += 1
 
 
-def main(graphs=50_000, first=0):
+def main(graphs, first, mix):
     """Each batch has a process of its own, so that a crash is a find like any other."""
     context = multiprocessing.get_context("spawn")
     current, finds = context.Value("q", first), context.Value("q", 0)
@@ -101,11 +104,12 @@ def main(graphs=50_000, first=0):
                 OPENBLAS_NUM_THREADS="1",
                 MALLOC_PERTURB_="165",  # With glibc, fresh memory is then never zero by luck.
             )
-            worker = context.Process(target=_run_batch, args=(current, stop, finds), daemon=True)
+            arguments = current, stop, finds, mix
+            worker = context.Process(target=_run_batch, args=arguments, daemon=True)
             worker.start()
             worker.join()
             if worker.exitcode:
-                case = random_case(random.Random(current.value))
+                case = random_case(random.Random(current.value), mix)
                 case = shrunk(case, _exit_status) if _exit_status(case) else case
                 _report(current.value, case, f"The process ended with status {worker.exitcode}.")
                 finds.value += 1
@@ -115,4 +119,9 @@ def main(graphs=50_000, first=0):
 
 
 if __name__ == "__main__":
-    sys.exit(main(*map(int, sys.argv[1:])))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("graphs", type=int, help="how many to check")
+    parser.add_argument("first", type=int, nargs="?", default=0, help="the number to start from")
+    parser.add_argument("--long", action="store_true", help="only long graphs, all compiled")
+    given = parser.parse_args()
+    sys.exit(main(given.graphs, given.first, [LONG] if given.long else MIX))

@@ -2,6 +2,7 @@
 
 import re
 import zlib
+from functools import cached_property
 from textwrap import dedent, indent
 
 import numpy as np
@@ -59,6 +60,18 @@ class Script:
     def run(self, source):
         with self.sd.graph.reentered():
             exec(source, self.names)
+
+    @property
+    def shapes(self):
+        return [array.shape for array in self.feeds.values()]
+
+    @cached_property
+    def function(self):
+        return self.sd.function(list(self.feeds), self.outputs, self.updates)
+
+    @property
+    def plan(self):
+        return self.function.executor_for(self.shapes).plan
 
     def _feed(self, dtype, axes, values, seed):
         declared = [n if isinstance(n, int) else None if "?" in n else f"n{n}" for n in axes]

@@ -10,7 +10,7 @@ from tests.fuzz.checks import check
 from tests.fuzz.generator import cases, random_case
 
 
-@pytest.mark.parametrize("number", range(10, 50))
+@pytest.mark.parametrize("number", range(80))
 def test_numbered_graph(number):
     case = random_case(random.Random(number))
     print(case)  # Shown if it fails.
@@ -18,7 +18,7 @@ def test_numbered_graph(number):
 
 
 @settings(
-    max_examples=12,
+    max_examples=20,
     derandomize=True,
     database=None,
     deadline=None,

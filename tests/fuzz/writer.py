@@ -20,6 +20,18 @@ class Unsuitable(Exception):
 
 
 @dataclass(frozen=True)
+class Bulk:
+    """How large a graph is. Each tuple lists what may be drawn."""
+
+    lines: tuple[int, ...]
+    # Of differentiation.
+    orders: tuple[int, ...]
+    body_lines: tuple[int, ...]
+    scales: tuple[str, ...] = ("small",) * 5 + ("long",) * 4 + ("large",)
+    compiled: bool = True
+
+
+@dataclass(frozen=True)
 class Value:
     name: str
     dtype: str
@@ -37,8 +49,8 @@ class Value:
 class Writer:
     """With `smooth`, all data is in double precision and untied, so differences can be taken."""
 
-    def __init__(self, random, recipes, smooth):
-        self.random, self.smooth = random, smooth
+    def __init__(self, random, recipes, bulk, smooth):
+        self.random, self.bulk, self.smooth = random, bulk, smooth
         self.pick = random.choice
         # Some faults need several lines of one kind, which an even mix seldom has.
         self.favourites = [self.pick(recipes) for _ in range(3)]
@@ -48,7 +60,7 @@ class Writer:
         self.depth = 0
         self._numbers = count()
         self._script = Script()
-        scale = self.pick(["small"] * 5 + ["long"] * 4 + ["large"])
+        scale = self.pick(bulk.scales)
         self.sizes = [self.pick(SMALL) for _ in range(3)] + [0] * self.chance(0.06)
         self.most_elements = {"small": 6000, "long": 200_000, "large": 700_000}[scale]
         if scale == "long":
