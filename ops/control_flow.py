@@ -17,7 +17,7 @@ from samediff.graph.graph import Graph
 from samediff.graph.replay import Body
 from samediff.graph.scope import Scope, current_scope
 from samediff.graph.shapes import as_int, require_equal
-from samediff.graph.sizes import Dim, Size, sources
+from samediff.graph.sizes import Atom, Dim, Size, sources
 from samediff.graph.types import TensorType, joined_element
 from samediff.graph.variable import SDVariable, SizeLike, as_variable
 from samediff.ops.boxes import Box, Stacking, packed, unpacked
@@ -293,12 +293,22 @@ def _condition(pred: SDVariable) -> SDVariable:
     return reshaped(pred, ())
 
 
+class _Sketch(Graph):
+    """A throwaway graph inside a scope, so that the sizes which that scope knows hold in it too."""
+
+    def __init__(self, outer: Scope) -> None:
+        super().__init__()
+        self.lineage, self._outer = (*outer.lineage, self), outer.root
+
+    def resolve(self, symbol: Atom) -> Dim:
+        return self._outer.resolve(symbol)
+
+
 def _result_types(
     body: Body, parameters: Sequence[TensorType], captured: Sequence[SDVariable]
 ) -> list[TensorType]:
-    """What `body` gives for parameters of these types, worked out in a throwaway graph."""
-    scratch = Scope(Graph(), scratch=True)
-    scratch.root.resolve = current_scope().root.resolve  # type: ignore[method-assign]
+    """What `body` gives for parameters of these types, found without recording it here."""
+    scratch = Scope(_Sketch(current_scope()), scratch=True)
     stand_ins = [SDVariable(scratch.root, x.type, x.variable_type, value=x.value) for x in captured]
     with scratch.entered():
         return [y.type for y in body.call([SDVariable(scratch, t) for t in parameters], stand_ins)]

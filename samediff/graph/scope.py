@@ -112,7 +112,7 @@ def scope_of(variables: Sequence[SDVariable]) -> Scope:
     scope = _current.get()
     if not variables:
         return current_scope()
-    if scope is None or scope.root is not variables[0].scope.root:
+    if scope is None or not scope.is_inside(variables[0].scope.root):
         if scope is not None and scope.depth == 0:
             raise GraphError(f"{variables[0].label} belongs to another graph")
         scope = variables[0].scope.root

@@ -93,3 +93,20 @@ y = sd.cnn.conv(image, kernel, stride=2, padding="valid", dilation=2, data_forma
 output(sd.gradients(y, x)[0])
 """
     check(source)
+
+
+@pytest.mark.parametrize("start", ["array", "number"])
+def test_loop_in_a_branch_over_sizes_that_data_reveals(sd, start):
+    x, flag = sd.placeholder("x", "float64", (None, None)), sd.placeholder("flag", "bool", ())
+    a, b = sd.if_cond(flag, lambda: (x.T, x.T), lambda: (x, x))
+
+    def loops():
+        first = {"array": b, "number": 0.0}[start]
+        c, _ = scan(lambda c, _: (c + b, None), first, length=2)
+        return scan(lambda c, _: ((a, c[1]), c[0]), (b, c), length=3)[0][1]
+
+    y = sd.if_cond(flag, lambda: a, loops)
+    array = np.arange(6.0).reshape(2, 3)
+    np.testing.assert_array_equal(y.eval({x: array, flag: True}), array.T)
+    times = {"array": 3, "number": 2}[start]
+    np.testing.assert_array_equal(y.eval({x: array, flag: False}), times * array)
