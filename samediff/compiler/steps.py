@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -13,7 +13,6 @@ from samediff.compiler.expressions import (
     Buffer,
     Expr,
     Load,
-    Storage,
     TaskCount,
     axes_in,
     estimate,
@@ -21,7 +20,7 @@ from samediff.compiler.expressions import (
 )
 from samediff.compiler.weights import weight
 from samediff.graph.function import DifferentialFunction
-from samediff.graph.sizes import Atom, Dim, Shape, Symbol, product, unknowns
+from samediff.graph.sizes import Atom, Dim, Shape, Symbol, product, substitute, unknowns
 
 if TYPE_CHECKING:
     from samediff.compiler.schedule.tiling import Tiling
@@ -358,10 +357,14 @@ def all_stages(program: Program) -> list[Stage]:
 
 
 def add_bounds(program: Program) -> None:
-    """A growing stack has no size until its loop has ended."""
+    """Inside its loop, a growing stack ends with the row of the current step."""
     for stage in all_stages(program):
-        buffers = (*stage.reads, *stage.writes)
-        stage.bounds = {b: b.nbytes for b in buffers if b.storage is not Storage.GROWING}
+        stage.bounds = {b: b.nbytes for b in (*stage.reads, *stage.writes)}
+    for loop in nested_steps(program.all_steps):
+        if isinstance(loop, Repeat) and loop.taken:
+            so_far = {loop.taken: loop.counter.size + 1}
+            for stage in all_stages(replace(program, steps=[loop], commit=[], write_back=[])):
+                stage.bounds = {b: substitute(n, so_far) for b, n in stage.bounds.items()}
 
 
 def symbols_of(step: Step) -> list[Atom]:

@@ -19,8 +19,8 @@ from samediff.runtime import compiling
 from samediff.runtime.disk_cache import cached
 
 _EXPORTS = """
-    accept compute free_workspace list_clear list_get list_put list_rows list_size new_array
-    new_workspace nonzero parallel poll reserve work
+    accept compute free_workspace list_clear list_get list_holds list_put list_rows list_size
+    new_array new_workspace nonzero parallel poll reserve work
 """
 _ADDRESS = ctypes.c_void_p
 

@@ -3,8 +3,37 @@
 from __future__ import annotations
 
 from samediff.compiler.llvm.builder import Builder, Module
-from samediff.compiler.llvm.values import Value
+from samediff.compiler.llvm.library.records import get
+from samediff.compiler.llvm.library.workspace import Slot, Workspace
+from samediff.compiler.llvm.places import Places, Whole
+from samediff.compiler.llvm.values import POINTER, Value
+from samediff.compiler.steps import Repeat, RuntimeCall
 from samediff.graph.dtypes import BOOL, INT64, DataType
+from samediff.graph.sizes import product
+from samediff.ops.primitives.lists import ListGet
+
+
+def verify_stacks(places: Places, repeat: Repeat) -> None:
+    """Each growing stack must have room for the row of this step."""
+    for stack in repeat.stacks:
+        slot = len(Workspace) + places.layout.memory.slots[stack] * len(Slot)
+        nbytes = (repeat.counter.size + 1) * product(stack.shape[1:]) * stack.dtype.itemsize
+        _abort_if(places.size(nbytes) > get(places.get(Whole.WORKSPACE), slot + Slot.CAPACITY))
+
+
+def verify_list(places: Places, call: RuntimeCall) -> None:
+    """The list must exist, and a slot that is read must be as large as the result."""
+    builder, flow = places.builder, places.address(call.arguments[0])
+    at, size = builder.constant(0, POINTER), places.size(call.results[0].nbytes)
+    if isinstance(call.op, ListGet):
+        at = places.address(call.arguments[1])
+    holds = builder.call("samediff_list_holds", INT64, places.get(Whole.WORKSPACE), flow, at, size)
+    _abort_if(holds == 0)
+
+
+def _abort_if(condition: Value) -> None:
+    with condition.builder.when(condition, rare=True):
+        condition.builder.call("abort", None)
 
 
 class CheckedBuilder(Builder):
@@ -14,8 +43,7 @@ class CheckedBuilder(Builder):
         super().__init__(module)
         self._bounds: dict[str, tuple[Value, Value]] = {}
         trap = Builder(module, [BOOL], INT64)
-        with trap.when(trap.parameters[0], rare=True):
-            trap.call("abort", None)
+        _abort_if(trap.parameters[0])
         trap.give(0)
         self._trap_if = module.define(trap)
 

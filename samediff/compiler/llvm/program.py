@@ -7,6 +7,7 @@ from functools import singledispatchmethod
 
 from samediff.compiler.calls import frame_symbols
 from samediff.compiler.expressions import Buffer
+from samediff.compiler.llvm.bounds import verify_list, verify_stacks
 from samediff.compiler.llvm.builder import Builder
 from samediff.compiler.llvm.kernel import emit_kernel
 from samediff.compiler.llvm.library.interpreter import Context
@@ -33,7 +34,7 @@ from samediff.graph.dtypes import BOOL, INT64
 from samediff.graph.function import DifferentialFunction
 from samediff.graph.sizes import Atom, ceil_divide, product
 from samediff.ops.primitives.indexing import Nonzero
-from samediff.ops.primitives.lists import ListGet, ListPut
+from samediff.ops.primitives.lists import ListGet, ListOp, ListPut
 
 # The least work that is worth waking a thread for.
 _TASK_WORK = 120_000
@@ -134,6 +135,8 @@ class ProgramEmitter:
             for stack in repeat.stacks:
                 row = product(stack.shape[1:]) * stack.dtype.itemsize
                 self._places.reserve(stack, (2 * steps + 1) * row, steps * row)
+        if self._builder.target.checked:
+            verify_stacks(self._places, repeat)
 
     def _poll(self, repeat: Repeat) -> None:
         builder = self._builder
@@ -216,6 +219,8 @@ class ProgramEmitter:
     @_step.register
     def _(self, call: RuntimeCall) -> None:
         builder, op = self._builder, call.op
+        if builder.target.checked and isinstance(op, ListOp):
+            verify_list(self._places, call)
         arguments = [self._places.address(buffer) for buffer in (*call.arguments, *call.results)]
         if isinstance(op, Nonzero):
             arguments += [self._places.size(op.args[0].size), self._places.size(op.count)]

@@ -1,7 +1,7 @@
 """The lists behind TensorArray, kept as `samediff.ops.primitives.lists.ListStore` describes.
 
 All functions take the workspace and the addresses of their operands, and tell whether there was
-enough memory. A slot holds the address of a record: the value's rows, then its bytes.
+enough memory. A slot holds the address of a record: a header, then the value's bytes.
 """
 
 from __future__ import annotations
@@ -30,6 +30,11 @@ class Table(IntEnum):
     CAPACITY = 1
 
 
+class Record(IntEnum):
+    ROWS = 0
+    BYTES = 1
+
+
 _CHUNK_BYTES = 1 << 16
 _MOST_SLOTS = 1 << 40
 _MOST_VERSIONS = 0x7F000000 - FIRST_VERSION_BITS
@@ -51,7 +56,7 @@ def define(module: Module) -> None:
         record = b.call("samediff_list_record", POINTER, workspace, flow, index)
         b.store(result, -1)
         with b.when(record != 0):
-            b.store(result, get(record, 0))
+            b.store(result, get(record, Record.ROWS))
         b.give(1)
 
     with exported(module, "samediff_list_get", POINTER, POINTER, POINTER, POINTER, INT64) as b:
@@ -60,8 +65,18 @@ def define(module: Module) -> None:
         with b.when(record == 0):
             b.call("memset", POINTER, result, b.constant(0, INT32), size)
             b.give(1)
-        b.call("memcpy", POINTER, result, record.offset(1), size)
+        b.call("memcpy", POINTER, result, record.offset(len(Record)), size)
         b.give(1)
+
+    # For checked code: whether the list exists and, unless `at` is null, has `size` bytes there.
+    with exported(module, "samediff_list_holds", POINTER, POINTER, POINTER, INT64) as b:
+        workspace, flow, at, size = b.parameters
+        give_if(_number(flow) == -FIRST_VERSION_BITS, 1)
+        give_if((_number(flow) < 0) | (_number(flow) >= get(workspace, Workspace.VERSION_COUNT)), 0)
+        give_if(at == 0, 1)
+        record = b.call("samediff_list_record", POINTER, workspace, flow, at)
+        give_if(record == 0, 1)
+        b.give((get(record, Record.BYTES) == size).astype(INT64))
 
     # A null `value` empties the slot.
     with exported(module, "samediff_list_put", *[POINTER] * 5, INT64, INT64) as b:
@@ -70,9 +85,10 @@ def define(module: Module) -> None:
         give_if((index >= _MOST_SLOTS) | (count >= _MOST_VERSIONS), 0)
         kept = b.variable(b.constant(0, POINTER))
         with b.when(value != 0):
-            kept.set(fresh := _allocated(workspace, size + 8))
-            put(fresh, 0, rows)
-            b.call("memcpy", POINTER, fresh.offset(1), value, size)
+            kept.set(fresh := _allocated(workspace, size + 8 * len(Record)))
+            put(fresh, Record.ROWS, rows)
+            put(fresh, Record.BYTES, size)
+            b.call("memcpy", POINTER, fresh.offset(len(Record)), value, size)
         _make_room(
             workspace,
             workspace.offset(Workspace.VERSIONS),
