@@ -162,7 +162,9 @@ def hessian_of_regression(fw, n):
 
 
 def hessian_of_rosenbrock(fw, n):
-    return fw.hessian(lambda x: (100 * (x[1:] - x[:-1] ** 2) ** 2 + (1 - x[:-1]) ** 2).sum()), [(n,)]
+    return fw.hessian(lambda x: (100 * (x[1:] - x[:-1] ** 2) ** 2 + (1 - x[:-1]) ** 2).sum()), [
+        (n,)
+    ]
 
 
 def hessian_of_pairs(fw, n):

@@ -213,6 +213,10 @@ class Composite(Generic[P, R]):
         return {name: p.default for name, p in self._signature.parameters.items()}
 
     @cached_property
+    def _required(self) -> set[str]:
+        return {name for name, value in self._defaults.items() if value is inspect.Parameter.empty}
+
+    @cached_property
     def _positional(self) -> list[str]:
         parameters = self._signature.parameters.items()
         return [name for name, p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD]
@@ -247,7 +251,7 @@ class Composite(Generic[P, R]):
         if (
             len(given) != len(args) + len(kwargs)
             or len(arguments) != len(self._defaults)
-            or any(value is inspect.Parameter.empty for value in arguments.values())
+            or not given.keys() >= self._required
         ):
             try:
                 self._signature.bind(*args, **kwargs)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from enum import Enum, auto
 from itertools import count
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar, dataclass_transform
@@ -258,13 +258,12 @@ class DifferentialFunction(_Properties):
         """Read argument `i` from `variable`, and infer everything downstream again."""
         self.output.graph.replace_arg(self, i, variable)
 
-    def dependencies(self) -> Iterator[SDVariable]:
+    def dependencies(self) -> Iterable[SDVariable]:
         """What must exist before this op runs: its arguments, and what reveals its sizes."""
-        yield from self.args
-        if self.__dict__:
-            for leaf in leaves(list(self.__dict__.values())):
-                if type(leaf) is Size:
-                    yield from sources(leaf)
+        if not self.__dict__:
+            return self.args
+        sizes = [leaf for leaf in leaves([*self.__dict__.values()]) if type(leaf) is Size]
+        return [*self.args, *(x for size in sizes for x in sources(size))] if sizes else self.args
 
     def revealed_sizes(self) -> Iterator[tuple[int, int, Symbol]]:
         """The output, axis and symbol of each size that is known only once this op has run."""
@@ -279,15 +278,10 @@ class DifferentialFunction(_Properties):
     def arg_labels(self) -> Sequence[str]:
         return "abcdefgh" if len(self.args) > 1 else "x"
 
-    def shape_error(self, reason: str, hint: str | None = None) -> ShapeError:
-        return ShapeError(reason, hint)
-
     def blame(self, error: Error) -> Error:
         """Make `error` name the user's op behind this one, with its arguments and its line."""
         op = self.source or self
-        if not isinstance(
-            error, SameDiffError
-        ):  # It comes from the user's code, so keeps its type.
+        if not isinstance(error, SameDiffError):  # The user's code raised it: it keeps its type.
             if op.site is not None and not hasattr(error, "__notes__"):
                 error.add_note(str(self.blame(SameDiffError("raised in this op"))))
         elif op.site is not None and error.op_name is None:

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextvars import ContextVar
 from typing import Any
 
 from samediff.graph.function import DifferentialFunction, Gradients, claim_sizes
-from samediff.graph.scope import Scope, current_scope
+from samediff.graph.scope import Binding, Scope, current_scope
 from samediff.graph.sizes import Atom, Dim, Size, map_sizes, rewrite_size
 from samediff.graph.traversal import ancestors
 from samediff.graph.types import TensorType
@@ -21,15 +20,10 @@ provenance: ContextVar[Provenance] = ContextVar("samediff_provenance", default=(
 _replayers: ContextVar[tuple[Replayer, ...]] = ContextVar("samediff_replayers", default=())
 
 
-@contextmanager
-def on_behalf_of(op: DifferentialFunction | None, *, backward: bool = False) -> Iterator[None]:
+def on_behalf_of(op: DifferentialFunction | None, *, backward: bool = False) -> Binding:
     """Without an op, or for one that no user's op is behind, the current one stays."""
     source = (op if op is None or op.site else op.source) or provenance.get()[0]
-    token = provenance.set((source, backward or (op is not None and op.backward)))
-    try:
-        yield
-    finally:
-        provenance.reset(token)
+    return Binding(provenance, (source, backward or (op is not None and op.backward)))
 
 
 class Alias(DifferentialFunction):
@@ -95,15 +89,12 @@ class Replayer:
         return {key: self.sizes_in(value) for key, value in op.__dict__.items()}
 
     def run(self, ops: Iterable[DifferentialFunction]) -> None:
-        token = _replayers.set((self, *_replayers.get()))
-        try:
+        with Binding(_replayers, (self, *_replayers.get())):
             for op in ops:
                 with on_behalf_of(op):
                     for old, new in zip(op.outputs, self.replay(op)):
                         if new is not None:
                             self.bind(old, new)
-        finally:
-            _replayers.reset(token)
 
     def replay(self, op: DifferentialFunction) -> Sequence[SDVariable | None]:
         """Record the counterpart of one op. Passes override this."""

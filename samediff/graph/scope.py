@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from contextvars import ContextVar
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from samediff.errors import GraphError, SameDiffError
 from samediff.graph.dtypes import Array
@@ -17,6 +16,21 @@ if TYPE_CHECKING:
 
 _current: ContextVar[Scope | None] = ContextVar("samediff_scope", default=None)
 _CLOSURE_HINT = "A composite or a do_diff can use only the variables that are its op's arguments."
+
+
+class Binding:
+    """Within it, a context variable has a value. Every op enters some, so it is no generator."""
+
+    __slots__ = ("_token", "_value", "_variable")
+
+    def __init__(self, variable: ContextVar[Any], value: Any) -> None:
+        self._variable, self._value = variable, value
+
+    def __enter__(self) -> None:
+        self._token = self._variable.set(self._value)
+
+    def __exit__(self, kind: object, error: object, trace: object) -> None:
+        self._variable.reset(self._token)
 
 
 class Scope:
@@ -35,10 +49,7 @@ class Scope:
         self.root: Recorder = parent.root
         self.lineage: tuple[Scope, ...] = (*parent.lineage, self)
         self.scratch: bool = scratch or parent.scratch
-
-    @property
-    def depth(self) -> int:
-        return len(self.lineage) - 1
+        self.depth: int = parent.depth + 1
 
     @property
     def is_private(self) -> bool:
@@ -49,13 +60,12 @@ class Scope:
         """Whether this is `other` or lies within it."""
         return other in self.lineage
 
-    @contextmanager
-    def entered(self) -> Iterator[None]:
-        token = _current.set(self)
-        try:
-            yield
-        finally:
-            _current.reset(token)
+    def entered(self) -> Binding:
+        return Binding(_current, self)
+
+    def aside(self) -> Binding:
+        """Within it, ops are recorded that use this scope's variables but do not join its graph."""
+        return Scope(self, scratch=True).entered()
 
 
 class Recorder(Scope):
@@ -67,7 +77,7 @@ class Recorder(Scope):
     def __init__(self) -> None:
         self.root = self
         self.lineage = (self,)
-        self.scratch = False
+        self.scratch, self.depth = False, 0
 
     def record(self, op: DifferentialFunction, name: str | None) -> tuple[SDVariable, ...]:
         """Take in an op whose `args` and `scope` are set, and return its results."""
@@ -88,13 +98,11 @@ class Recorder(Scope):
         """`constant`, or an equal one that this graph has already."""
         return constant
 
-    @contextmanager
-    def reentered(self) -> Iterator[None]:
+    def reentered(self) -> Binding:
         """Record here, or in the body of this graph that is being built."""
         scope = _current.get()
         inside = scope is not None and (scope.root is self or scope.is_private)
-        with (scope if scope is not None and inside else self).entered():
-            yield
+        return Binding(_current, scope if inside else self)
 
 
 def current_scope() -> Scope:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import linecache
 import os
 import sys
+from functools import lru_cache
 from typing import NamedTuple
 
 
@@ -25,9 +26,13 @@ class Site(NamedTuple):
         return os.path.basename(self.filename) + (f":{self.line}" if self.line else "")
 
 
+# A line in a Python loop records many ops. One object for all leaves less for the collector to walk.
+_shared_site = lru_cache(1024)(Site)
+
+
 def callers_site() -> Site:
     """The innermost frame that is neither samediff's nor NumPy's."""
     frame = sys._getframe(2)
     while frame.f_back and frame.f_globals.get("__name__", "").startswith(("samediff.", "numpy.")):
         frame = frame.f_back
-    return Site(frame.f_code.co_filename, frame.f_lineno)
+    return _shared_site(frame.f_code.co_filename, frame.f_lineno)

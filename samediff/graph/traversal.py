@@ -40,12 +40,3 @@ def older_than(variables: Sequence[SDVariable]) -> Callable[[SDVariable], bool]:
     """A test for what was recorded too early to depend on any of `variables`."""
     first = min((x.creator.serial if x.creator else -1 for x in variables), default=-1)
     return lambda x: x.creator is None or x.creator.serial <= first
-
-
-def users_of(ops: Iterable[DifferentialFunction]) -> dict[SDVariable, list[DifferentialFunction]]:
-    """For each variable the ops that read it, once for each time that they do."""
-    users: dict[SDVariable, list[DifferentialFunction]] = {}
-    for op in ops:
-        for arg in op.args:
-            users.setdefault(arg, []).append(op)
-    return users

@@ -5,22 +5,37 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import Any
 
+_BRANCHES = (tuple, list, dict, slice)
+
+
+def _children(tree: Any) -> Any:
+    """Dicts go by the order of their keys, so that equal ones give their leaves alike."""
+    if isinstance(tree, dict):
+        return [tree[key] for key in sorted(tree, key=str)]
+    return (tree.start, tree.stop, tree.step) if isinstance(tree, slice) else tree
+
 
 def map_tree(function: Callable[[Any], Any], tree: Any) -> Any:
-    """`tree` with `function` applied to each leaf. Dicts are visited in order of their keys."""
-    if isinstance(tree, tuple | list):
-        items = [map_tree(function, item) for item in tree]
-        return tree._make(items) if hasattr(tree, "_make") else type(tree)(items)
+    """`tree` with `function` applied to each leaf, in the order of `leaves`."""
+    if not isinstance(tree, _BRANCHES):
+        return function(tree)
+    items = [map_tree(function, child) for child in _children(tree)]
     if isinstance(tree, dict):
-        return {key: map_tree(function, tree[key]) for key in sorted(tree, key=str)}
+        return dict.fromkeys(tree) | dict(zip(sorted(tree, key=str), items))
     if isinstance(tree, slice):
-        return slice(*(map_tree(function, end) for end in (tree.start, tree.stop, tree.step)))
-    return function(tree)
+        return slice(*items)
+    return tree._make(items) if hasattr(tree, "_make") else type(tree)(items)
 
 
 def leaves(tree: Any) -> list[Any]:
-    found: list[Any] = []
-    map_tree(found.append, tree)
+    if not isinstance(tree, _BRANCHES):
+        return [tree]
+    found = []
+    for child in _children(tree):
+        if isinstance(child, _BRANCHES):
+            found += leaves(child)
+        else:
+            found.append(child)
     return found
 
 

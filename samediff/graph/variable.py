@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from samediff.errors import DTypeError, GraphError, ShapeError, UnsupportedError
+from samediff.errors import DTypeError, ShapeError, UnsupportedError
 from samediff.graph.dtypes import Array, DataType, as_dtype
 from samediff.graph.methods import ArrayMethods
 from samediff.graph.scope import Scope, current_scope, scope_of
@@ -247,9 +247,3 @@ def as_variable(operand: Any, scope: Scope | None = None) -> SDVariable:
 
 def variables_in(tree: Any) -> list[SDVariable]:
     return [leaf for leaf in leaves(tree) if isinstance(leaf, SDVariable)]
-
-
-def require_variable(value: Any, role: str) -> SDVariable:
-    if not isinstance(value, SDVariable):
-        raise GraphError(f"{role} must be a variable, not {type(value).__name__}")
-    return value
