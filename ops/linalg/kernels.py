@@ -9,18 +9,16 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from samediff.graph.shapes import broadcast_shapes
-from samediff.graph.sizes import Dim, product
+from samediff.graph.sizes import Dim
 from samediff.graph.variable import SDVariable
 from samediff.ops.base.shaping import moveaxis
 from samediff.ops.linalg import lapack, looped, unrolled
-from samediff.ops.linalg.matrices import adjoint_of
 from samediff.ops.primitives.arithmetic import stop_gradient
 from samediff.ops.primitives.indexing import Gather, Scatter, iota
 from samediff.ops.primitives.movement import broadcast, filled
 
 LARGEST_UNROLLED = 4
-# Multiplications for one matrix: a factor of order 20, or one right-hand side of order 89.
-MOST_LOOPED_WORK = 8000
+LARGEST_LOOPED = 20
 
 
 class Factors(NamedTuple):
@@ -35,9 +33,8 @@ def is_tiny(n: Dim) -> bool:
     return isinstance(n, int) and 0 < n <= LARGEST_UNROLLED
 
 
-def _is_small(n: Dim, columns: Dim) -> bool:
-    work = n * n * columns
-    return isinstance(work, int) and 0 < work <= MOST_LOOPED_WORK
+def _is_small(n: Dim) -> bool:
+    return isinstance(n, int) and 0 < n <= LARGEST_LOOPED
 
 
 def cholesky(a: SDVariable) -> SDVariable:
@@ -45,12 +42,12 @@ def cholesky(a: SDVariable) -> SDVariable:
     n = a.sizes[-1]
     if is_tiny(n):
         return unrolled.cholesky(a)
-    return looped.cholesky(a) if _is_small(n, n) else lapack.CholeskyFactor().apply(a)[0]
+    return looped.cholesky(a) if _is_small(n) else lapack.CholeskyFactor().apply(a)[0]
 
 
 def lu(a: SDVariable) -> Factors:
     a, n = stop_gradient(a), a.sizes[-1]
-    form = unrolled.lu if is_tiny(n) else looped.lu if _is_small(n, n) else lapack.LuFactors()
+    form = unrolled.lu if is_tiny(n) else looped.lu if _is_small(n) else lapack.LuFactors()
     return Factors(*form(a))
 
 
@@ -58,13 +55,8 @@ def substitute(
     a: SDVariable, b: SDVariable, lower: bool, adjoint: bool, unit_diagonal: bool
 ) -> SDVariable:
     """The x with a @ x = b, for one triangle of `a` or for that triangle's adjoint."""
-    n, sharing = a.sizes[-1], b.sizes[: max(b.ndim - a.ndim, 0)]
-    if is_tiny(n):
+    if is_tiny(a.sizes[-1]):
         return unrolled.substitute(a, b, lower, adjoint, unit_diagonal)
-    if _is_small(n, product(sharing) * b.sizes[-1]):
-        return looped.substitute(
-            adjoint_of(a) if adjoint else a, b, lower != adjoint, unit_diagonal
-        )
     op = lapack.Substitution(lower=lower, adjoint=adjoint, unit_diagonal=unit_diagonal)
     return op.apply(a, b)[0]
 

@@ -1,11 +1,11 @@
-"""Factors and substitution for small matrices, as a loop with one step for each row or column.
+"""Factors of small matrices, as a loop with one step for each row or column.
 
 Every step has the same shapes: masks stand in for the triangles' changing lengths.
 """
 
 from __future__ import annotations
 
-from samediff.graph.shapes import broadcast_shapes, padded_shape
+from samediff.graph.shapes import broadcast_shapes
 from samediff.graph.variable import SDVariable
 from samediff.ops.base.indexing import positions
 from samediff.ops.base.shaping import moveaxis
@@ -14,7 +14,7 @@ from samediff.ops.linalg.unrolled import pivot_size, root_of_pivot
 from samediff.ops.primitives.arithmetic import chain_quotient, where
 from samediff.ops.primitives.control import loop
 from samediff.ops.primitives.indexing import Gather, Scatter, iota
-from samediff.ops.primitives.movement import broadcast, filled, reshaped
+from samediff.ops.primitives.movement import broadcast, filled
 
 
 def cholesky(a: SDVariable) -> SDVariable:
@@ -52,23 +52,6 @@ def lu(a: SDVariable) -> tuple[SDVariable, SDVariable, SDVariable]:
     start = [a, broadcast(places, a.sizes[:-1]), filled(1, a.sizes[:-2], a.dtype)]
     packed, order, parity = loop(step, start, n - 1).final
     return packed, order, parity
-
-
-def substitute(a: SDVariable, b: SDVariable, lower: bool, unit_diagonal: bool) -> SDVariable:
-    n, k = b.sizes[-2:]
-    batch = broadcast_shapes(a.sizes[:-2], b.sizes[:-2])
-    a = reshaped(a, padded_shape(a.sizes, len(batch) + 2))
-
-    def step(count: SDVariable, rows: SDVariable) -> list[SDVariable]:
-        i = count if lower else n - 1 - count
-        coefficients = _at(a, -2, i)
-        known = where(iota(n) < i if lower else iota(n) > i, coefficients, 0)
-        row = _at(b, -2, i) - (moveaxis(known, -1, 0)[..., None] * rows).sum(0)
-        row = row if unit_diagonal else row / _at(coefficients, -1, i)[..., None]
-        return [Scatter(mode="set")(rows, row, i)]
-
-    (rows,) = loop(step, [filled(0, (n, *batch, k), b.dtype)], n).final
-    return moveaxis(rows, 0, -2)
 
 
 def rows_of(a: SDVariable, order: SDVariable) -> SDVariable:

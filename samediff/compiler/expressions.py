@@ -26,6 +26,7 @@ from samediff.graph.sizes import (
     terms_of,
     unknowns,
 )
+from samediff.passes.weights import WEIGHTS
 
 _TYPICAL_TASKS = 2
 
@@ -224,6 +225,11 @@ class Expr:
     def operands(self) -> Sequence[Expr]:
         return ()
 
+    @property
+    def weight(self) -> int:
+        """What it costs beside its parts, in vector instructions."""
+        return 1
+
     def rebuilt(self, operands: Sequence[Expr], sizes: Sequence[Dim]) -> Expr:
         return self
 
@@ -241,6 +247,10 @@ class Expr:
 @dataclass(eq=False)
 class Constant(Expr):
     value: Any
+
+    @property
+    def weight(self) -> int:
+        return 0
 
     def __repr__(self) -> str:
         return str(self.value)
@@ -306,6 +316,10 @@ class Apply(Expr):
     @property
     def operands(self) -> Sequence[Expr]:
         return self.arguments
+
+    @property
+    def weight(self) -> int:
+        return WEIGHTS[self.op]
 
     def rebuilt(self, operands: Sequence[Expr], sizes: Sequence[Dim]) -> Expr:
         return Apply(self.dtype, self.op, operands)

@@ -39,6 +39,6 @@ def fingerprint(
         for s in tiling.spans
     ]
     shape = len(tiling.outer), numbers.get(tiling.vector), tiling.lanes, tiling.ways, tiling.hoists
-    roots = [numbers.get(x) for x in (stage.value, stage.finish, stage.running, stage.alarm)]
+    roots = [numbers.get(x) for x in (stage.value, stage.finish, stage.alarm, *stage.ordered_axes)]
     kind = stage.combine, stage.updates, stage.clock, sizes(*stage.bounds.values()), len(symbols)
     return (*map(described, nodes), *loops, shape, *roots, kind)

@@ -8,6 +8,7 @@ from functools import partial, singledispatchmethod
 
 from samediff.compiler.expressions import (
     Apply,
+    Axis,
     Buffer,
     Constant,
     Expr,
@@ -29,12 +30,12 @@ from samediff.compiler.steps import (
     Stage,
     Step,
 )
-from samediff.compiler.weights import WEIGHTS
 from samediff.graph.dtypes import BOOL, is_complex, kind, real_dtype
 from samediff.graph.function import DifferentialFunction
 from samediff.graph.shapes import replace_axis
 from samediff.graph.sizes import Dim, Shape, Symbol, product
 from samediff.graph.variable import SDVariable
+from samediff.ops.linalg.lapack import Substitution
 from samediff.ops.primitives.control import Branch, Loop
 from samediff.ops.primitives.indexing import Check, Extent, Nonzero, Scatter
 from samediff.ops.primitives.lists import ListOp
@@ -59,7 +60,7 @@ def new_buffer(x: SDVariable, storage: Storage = Storage.TEMPORARY, pinned: bool
 
 class Lowering:
     def __init__(self, plan: Plan, careful: bool) -> None:
-        self._homes = Homes(Fusion(plan, WEIGHTS))
+        self._homes = Homes(Fusion(plan))
         self._buffers = self._homes.buffers
         self._alarm = Buffer(BOOL, (), pinned=True)
         self._careful = careful
@@ -249,6 +250,24 @@ class Lowering:
             ),
             inliner,
         )
+
+    @_store.register
+    def _(self, op: Substitution) -> None:
+        """x[i] = (b[i] - the sum of a[i, j] * x[j] over j < i) / a[i, i]"""
+        (a, b), target, inliner = op.args, self._home(op.output), Inliner(self._homes)
+        (axes, (*batch, i, k)), n = loop_over(op.output.sizes), a.sizes[-1]
+        row, column = next(axis for axis in axes if axis.size == i), Axis(n)
+        j: Dim = column.size
+        if op.lower == op.adjoint:
+            i, j = n - 1 - i, n - 1 - j
+        dtype, place = target.dtype, (*batch, i, k)
+        coefficient = inliner.operand(a, (*batch, j, i) if op.adjoint else (*batch, i, j))
+        term = Apply(dtype, "multiply", [coefficient, target.at((*batch, j, k))])
+        rest = Apply(dtype, "subtract", [inliner.operand(b, place), Previous(dtype, place)])
+        if not op.unit_diagonal:
+            rest = Apply(dtype, "divide", [rest, inliner.operand(a, (*batch, i, i))])
+        stage = Stage((*axes, column), target.at(place), term, finish=rest, triangle=(row, column))
+        self._reduce(op, stage, inliner)
 
     @_store.register
     def _(self, op: Scatter) -> None:

@@ -10,6 +10,7 @@ from samediff.compiler.schedule.layouts import follow_operands
 from samediff.compiler.schedule.memory import share_tiles
 from samediff.compiler.schedule.scheduler import schedule
 from samediff.compiler.schedule.segments import cut_into_segments
+from samediff.compiler.schedule.zero_tests import drop_zero_tests
 from samediff.compiler.steps import Program, add_bounds
 from samediff.compiler.target import Target
 from samediff.passes.plan import Plan
@@ -18,6 +19,8 @@ from samediff.passes.plan import Plan
 def scheduled_program(plan: Plan, target: Target, threads: int, careful: bool = False) -> Program:
     program = lower(plan, careful)
     join_epilogues(program)
+    if not careful:
+        drop_zero_tests(program)
     follow_operands(program)
     schedule(program, target, threads)
     remove_copies(program)

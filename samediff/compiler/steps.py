@@ -18,7 +18,6 @@ from samediff.compiler.expressions import (
     estimate,
     walk,
 )
-from samediff.compiler.weights import weight
 from samediff.graph.function import DifferentialFunction
 from samediff.graph.sizes import Atom, Dim, Shape, Symbol, product, substitute, unknowns
 
@@ -72,6 +71,8 @@ class Stage(Step):
     running: Axis | None = None
     # For a reduction: what is stored, as a function of the result, which it reads as `Previous`.
     finish: Expr | None = None
+    # An axis of the results and a reduced one, which goes only over the results before each.
+    triangle: tuple[Axis, Axis] | None = None
     # A flag to set if a result is NaN, which here may come from a shortcut rather than the data.
     alarm: Buffer | None = None
     # The primitives that it computes; or for a helper, that it prepares or completes.
@@ -93,7 +94,7 @@ class Stage(Step):
 
     @cached_property
     def nodes(self) -> list[Expr]:
-        return list(walk([self.value, *self.place.parts]))
+        return list(walk([self.value, *self.place.parts, *filter(None, [self.finish])]))
 
     @cached_property
     def loads(self) -> list[Load]:
@@ -102,6 +103,11 @@ class Stage(Step):
     @cached_property
     def reduced_axes(self) -> frozenset[Axis]:
         return frozenset(self.axes) - axes_in(self.index) if self.combine else frozenset()
+
+    @property
+    def ordered_axes(self) -> Sequence[Axis]:
+        """Those along which a point needs the ones before it."""
+        return self.triangle or ([self.running] if self.running else [])
 
     @cached_property
     def sums_products(self) -> bool:
@@ -141,7 +147,7 @@ class Stage(Step):
     @cached_property
     def work(self) -> Dim:
         """What is computed once for many points counts once, in case it can stay in registers."""
-        each = sum(weight(node) for node in self.nodes if len(node.axes) == len(self.axes))
+        each = sum(node.weight for node in self.nodes if len(node.axes) == len(self.axes))
         stores = product(axis.extent for axis in self.axes if axis not in self.reduced_axes)
         return product(axis.extent for axis in self.axes) * max(each, 1) + 2 * stores
 

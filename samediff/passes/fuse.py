@@ -5,7 +5,7 @@ A stored value and everything that is inlined into it make up one MetaOp.
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from itertools import islice
 from typing import Any
 
@@ -13,6 +13,7 @@ from samediff.graph.dtypes import INT64, is_complex
 from samediff.graph.function import DifferentialFunction
 from samediff.graph.sizes import Shape, nominal, product
 from samediff.graph.variable import SDVariable
+from samediff.ops.linalg.lapack import Substitution
 from samediff.ops.meta_op import Fused
 from samediff.ops.primitives.control import Barrier, Branch, Loop, bodies_of, nested_ops
 from samediff.ops.primitives.elementwise import Elementwise
@@ -30,10 +31,11 @@ from samediff.ops.primitives.movement import (
 )
 from samediff.ops.primitives.reduction import Contract, Recurrence, Reduce, RunningSum
 from samediff.passes.plan import Plan
+from samediff.passes.weights import WEIGHTS
 
 VIEWS = (Reshape, Permute, Broadcast, Slice, Windows, Check, Barrier, Fused)
 SOURCES = (Iota, SizeValue, EmptyList)
-STAGED = (Reduce, Contract, RunningSum, Recurrence, Scatter, OverlapAdd)
+STAGED = (Reduce, Contract, RunningSum, Recurrence, Scatter, OverlapAdd, Substitution)
 INDEX_ARITHMETIC = ("add", "subtract", "multiply", "negative")
 PARTS = ("real", "imag")
 
@@ -70,10 +72,9 @@ def merges_axes(op: DifferentialFunction) -> bool:
 
 
 class Fusion:
-    """`stored` holds the results of ops that are materialised. `weights` names the lowered ones."""
+    """`stored` holds the results of ops that are materialised."""
 
-    def __init__(self, plan: Plan, weights: Mapping[str, int]) -> None:
-        self._weights = weights
+    def __init__(self, plan: Plan) -> None:
         ops = list(nested_ops_in_order(plan.ops))
         self.users: dict[SDVariable, list[DifferentialFunction]] = {}
         for op in ops:
@@ -104,7 +105,7 @@ class Fusion:
         if any(is_complex(x.dtype) for x in (*op.args, *op.outputs)):
             return False
         if isinstance(op, Elementwise):
-            return op.op_name in self._weights
+            return op.op_name in WEIGHTS
         return isinstance(op, (*VIEWS, *SOURCES, *STAGED, Pad, Concat, Gather))
 
     def _can_inline(self, op: DifferentialFunction) -> bool:
@@ -118,7 +119,7 @@ class Fusion:
         if len(op.outputs) != 1 or not self.is_lowered(op):
             return
         y, args = op.output, _operands(op)[: 1 if _is_view(op) else None]
-        cost = 0.0 if _is_view(op) or isinstance(op, SOURCES) else self._weights.get(op.op_name, 1)
+        cost = 0.0 if _is_view(op) or isinstance(op, SOURCES) else WEIGHTS.get(op.op_name, 1)
         for x in dict.fromkeys(args):
             inlined = self._cost.get(x, 1.0)
             if x.size == 1 or (_is_repeated(op, x) and x not in self._is_free):
@@ -204,6 +205,8 @@ def _is_repeated(op: DifferentialFunction, x: SDVariable) -> bool:
     """Whether `op` would evaluate an inlined `x` much more often than `x` has elements."""
     if isinstance(op, Contract):
         evaluations = product(op.label_sizes([arg.sizes for arg in op.args]).values())
+    elif isinstance(op, Substitution):
+        evaluations = op.output.size * (op.args[0].sizes[-1] if x is op.args[0] else 1)
     elif isinstance(op, Scatter):
         evaluations = x.size if x is op.args[0] else op.args[1].size
     elif isinstance(op, Elementwise | Broadcast | Windows | Pad | Gather):

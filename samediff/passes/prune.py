@@ -32,7 +32,16 @@ class Pruner(Replayer):
         if _is_marker(op):
             passed_on = zip(op.outputs, op.args[-len(op.outputs) :])
             return [self.variable(x) if self.is_needed(y) else None for y, x in passed_on]
-        return op.replay(self)
+        return self._replay_loop(op) if isinstance(op, Loop) else op.replay(self)
+
+    def _replay_loop(self, op: Loop) -> Sequence[SDVariable | None]:
+        """State that no step changes is its initial value throughout."""
+        unchanged = {}
+        for i, x in enumerate(op.state[op.conditional :], op.conditional):
+            if x in self.live and op.next_state[i] is x and x.type == op.initial[i].type:
+                self.live.remove(x)
+                self.variables[x] = unchanged[1 + i] = self.variable(op.initial[i])
+        return [unchanged.get(i, y) for i, y in enumerate(op.replay(self))]
 
 
 def copy_plan(plan: Plan, bench: Workbench, pruner: type[Pruner] = Pruner) -> Plan:

@@ -16,7 +16,7 @@ from samediff.compiler.llvm.bounds import CheckedBuilder
 from samediff.compiler.llvm.builder import Builder, Module, Variable
 from samediff.compiler.llvm.loops import Loops, Terms
 from samediff.compiler.llvm.operations import OPERATIONS
-from samediff.compiler.llvm.tile import Point, Tile
+from samediff.compiler.llvm.tile import Piece, Point, Tile
 from samediff.compiler.llvm.values import POINTER, Value, is_float
 from samediff.compiler.steps import Stage, symbols_of
 from samediff.graph.dtypes import BOOL, FLOAT64, INT32, INT64
@@ -96,13 +96,17 @@ class KernelEmitter:
                 self._loops.over(self._tiling.outer, body)
 
     def _map(self) -> None:
-        for point in self.tile.points(self._outer):
+        points = list(self.tile.points(self._outer))
+        for point in points:
             self._finish(point, self.tile.value(self._stage.value, point))
+        if self._stage.alarm:
+            results = [self.tile.value(self._stage.value, point) for point in points]
+            self._raise_alarm_on_nan(self._stage.alarm, points, results)
 
     def _finish(self, point: Point, result: Value) -> None:
         stage = self._stage
         if stage.finish is not None:
-            result = self.tile.finished(stage.finish, result)
+            result = self.tile.finished(stage.finish, result, point)
         result = result if result.dtype == stage.target.dtype else result.astype(stage.target.dtype)
         if stage.updates and stage.combine:
             result = OPERATIONS[stage.combine](self.tile.load(stage.place, point), result)
@@ -163,7 +167,20 @@ class KernelEmitter:
         if stage.alarm:
             self._raise_alarm_on_nan(stage.alarm, points, results)
         for point, result in zip(points, results):
-            self._finish(point, result)
+            self._finish(point, self._with_terms_from_tile(point, result))
+
+    def _with_terms_from_tile(self, point: Point, total: Value) -> Value:
+        """The loop over a triangle's terms ends at the tile, whose own results are the rest."""
+        if self._stage.triangle is None:
+            return total
+        row, column = self._stage.triangle
+        self.tile.move(column, Piece(self.tile.pieces[row].start))
+        for earlier in range(point[row]):
+            a, b = (
+                self.tile.value(x, point | {column: earlier}) for x in self._stage.value.operands
+            )
+            total = a.fma(b, total)
+        return total
 
     def _accumulate(self, points: Sequence[Point], parts: Sequence[Sequence[Variable]]) -> None:
         stage, tile, value = self._stage, self.tile, self._stage.value
@@ -186,7 +203,12 @@ class KernelEmitter:
     def _blocked_loop(self) -> tuple[int, int] | None:
         """Which inner loop of a long float sum is cut into blocks, and their length."""
         stage, tiling = self._stage, self._tiling
-        if stage.combine != "add" or not stage.reduced_axes or not is_float(stage.value.dtype):
+        if (
+            stage.combine != "add"
+            or not stage.reduced_axes
+            or not is_float(stage.value.dtype)
+            or stage.triangle
+        ):
             return None
         room = (_BLOCK_OF_PRODUCTS if self._is_matrix_product else _BLOCK) * tiling.ways
         for i, span in reversed(list(enumerate(tiling.inner))):
@@ -219,5 +241,5 @@ class KernelEmitter:
         """A sum is NaN if a term is. It also is for opposite infinities, which only costs time."""
         masks = [self.tile.mask(point) for point in points]
         total = reduce(Value.__add__, [m.select(y, 0) if m else y for m, y in zip(masks, results)])
-        with self.builder.when((total != total).any(), rare=True):
+        with self.builder.when((total != total).any()):
             self.builder.store(self.tile.addresses[alarm], self.builder.constant(True, BOOL))

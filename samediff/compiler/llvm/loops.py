@@ -30,7 +30,10 @@ class Loops:
             return body()
         span = spans[0]
         start, stop = self._tile.size(span.start), self._tile.size(span.stop)
-        for _ in self._passes(span, start, stop, span.length):
+        length, triangle = span.length, self._stage.triangle
+        if triangle and span.axis is triangle[1]:
+            stop, length = self._tile.pieces[triangle[0]].start, None
+        for _ in self._passes(span, start, stop, length):
             self.over(spans[1:], body)
 
     def _passes(self, span: Span, start: Value, stop: Value, length: int | None) -> Iterator[None]:

@@ -52,7 +52,13 @@ class ProgramEmitter:
 
     def emit(self, steps: Sequence[Step]) -> None:
         commit = self._program.commit
+        updating = [*commit[:1], *self._program.write_back[:1]]
+        may_have_rung = False
         for step in steps:
+            # Stages cannot fail, whatever they are given, so a run of them shares one look.
+            if may_have_rung and (not isinstance(step, Stage) or step in updating):
+                self._stop_on_alarm()
+                may_have_rung = False
             born = self._places.layout.memory.born.get(step, [])
             late = step.writes if isinstance(step, Call) and step.defines_sizes else ()
             # The memory of the whole commit is allocated at its start.
@@ -64,11 +70,13 @@ class ProgramEmitter:
                     self._places.allocate(buffer)
             self._step(step)
             stages = step.members if isinstance(step, Region) else [step]
-            if any(isinstance(stage, Stage) and stage.alarm for stage in stages):
-                self._places.stop_if(
-                    self._builder.load(self._places.address(self._program.alarm), BOOL),
-                    Status.ALARM,
-                )
+            may_have_rung |= any(isinstance(stage, Stage) and stage.alarm for stage in stages)
+        if may_have_rung:
+            self._stop_on_alarm()
+
+    def _stop_on_alarm(self) -> None:
+        alarm = self._builder.load(self._places.address(self._program.alarm), BOOL)
+        self._places.stop_if(alarm, Status.ALARM)
 
     @singledispatchmethod
     def _step(self, step: Step) -> None:
@@ -76,7 +84,9 @@ class ProgramEmitter:
 
     @_step.register
     def _(self, stage: Stage) -> None:
-        inline = isinstance(stage.work, int) and stage.work <= _INLINED_WORK
+        assert stage.tiling is not None
+        is_small = isinstance(stage.work, int) and stage.work <= _INLINED_WORK
+        inline = is_small or not stage.tiling.has_loops
         kernel = emit_kernel(self._builder.module, stage, inline)
         self._builder.call(kernel.name, None, *self._arguments(kernel.buffers, kernel.symbols))
 

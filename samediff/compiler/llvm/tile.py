@@ -17,7 +17,6 @@ from samediff.compiler.expressions import (
     Lookup,
     Position,
     slope,
-    walk,
 )
 from samediff.compiler.llvm.addressing import (
     lanes_below,
@@ -111,16 +110,20 @@ class Tile:
         value: Value = self._values[key]
         return value
 
-    def finished(self, finish: Expr, result: Value) -> Value:
+    def finished(self, finish: Expr, result: Value, point: Point) -> Value:
         self.previous = result
-        for node in walk([finish]):
-            self._values.pop((node,), None)
-        return self.value(finish, {})
+        self.forget()
+        return self.value(finish, point)
 
     def _computed(self, node: Expr, point: Point) -> Value:
         if isinstance(node, Apply):
             if node.op == "after":
                 return self.value(node.arguments[0], point)
+            if (
+                node.op == "where"
+                and (known := self.value(node.arguments[0], point).number) is not None
+            ):
+                return self.value(node.arguments[1 if known else 2], point)
             operands = [self.value(x, point) for x in node.arguments]
             return (
                 cast(operands[0], node.dtype)
@@ -143,6 +146,13 @@ class Tile:
                 holds = int(substitute(node.index, {axis: within.start})) < 0
                 return self._builder.constant(holds, BOOL)
         vector = self._tiling.vector
+        starts = {axis: self.pieces[axis].start.number for axis in node.axes}
+        if vector not in starts and None not in starts.values():
+            known = substitute(node.index, {a: n + point.get(a, 0) for a, n in starts.items()})
+            if isinstance(known, int):
+                return self._builder.constant(
+                    known < 0 if node.dtype == BOOL else known, node.dtype
+                )
         rate = slope(node.index, vector) if vector and node.dtype == BOOL else 0
         if rate and isinstance(rate, int):
             return lanes_below(self.size(-node.index, point), self._tiling.lanes, rate)
@@ -183,6 +193,10 @@ class Tile:
         constant = self._tiling.hoists and access.buffer.memory is not self._stage.target.memory
         stride = self._stride(access, self._tiling.vector)
         guard = guard if access.guard is None else self.value(access.guard, point)
+        if guard and guard.number is not None:
+            if not guard.number:
+                return builder.constant(0, dtype)
+            guard = None
         if stride == 0:
             scalar = builder.load(
                 self._address(access, point), dtype, 1, guard and guard.any(), constant

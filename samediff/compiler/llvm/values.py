@@ -128,7 +128,11 @@ class Value:
         return self._binary(other, "frem", "srem", "urem")
 
     def __and__(self, other: Operand) -> Value:
-        return self._binary(other, "", "and")
+        a, b = self.builder.matched(self, other)
+        for known, rest in ((a, b), (b, a)) if self.dtype == BOOL else ():
+            if known.number is not None:
+                return rest if known.number else known
+        return a._binary(b, "", "and")
 
     def __or__(self, other: Operand) -> Value:
         return self._binary(other, "", "or")

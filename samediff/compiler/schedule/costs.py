@@ -5,10 +5,9 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
-from samediff.compiler.expressions import Expr, Load, estimate, walk
+from samediff.compiler.expressions import Expr, Load, estimate
 from samediff.compiler.schedule.nest import Nest
 from samediff.compiler.schedule.tiling import LARGEST_SHUFFLED_STRIDE, Span, Tiling
-from samediff.compiler.weights import weight
 
 # How many independent sums keep the adders busy.
 LATENCY = 8
@@ -66,7 +65,7 @@ class Estimate:
         """The busiest of arithmetic, memory access and the wait for sums, plus overheads."""
         stage, tiling, passes = self._stage, self._tiling, self._passes
         computed = (node for node in stage.nodes if not isinstance(node, Load))
-        arithmetic = sum(weight(node) * self._runs(node) for node in computed)
+        arithmetic = sum(node.weight * self._runs(node) for node in computed)
         memory = packing = 0.0
         for load in stage.loads:
             runs, copying = self._runs(load), self._packing_time(load)
@@ -103,16 +102,13 @@ class Estimate:
             copies(x) * (1 + self._access_time(x) * (x not in self._tiling.packed))
             for x in stage.loads
         )
-        work = sum(
-            copies(node) * weight(node) for node in stage.nodes if not isinstance(node, Load)
-        )
+        work = sum(copies(node) * node.weight for node in stage.nodes if not isinstance(node, Load))
         return loads + work + copies(stage.place) * (1 + self._finish_time())
 
     def _finish_time(self) -> float:
         tiling, stage = self._tiling, self._stage
         across_lanes = 3 * math.log2(tiling.lanes) if tiling.vector in stage.reduced_axes else 0
-        finish = sum(map(weight, walk([stage.finish]))) if stage.finish else 0
-        return across_lanes + finish + self._access_time(stage.place) * (2 + stage.updates)
+        return across_lanes + self._access_time(stage.place) * (2 + stage.updates)
 
     def _access_time(self, access: Load) -> float:
         tiling, is_store = self._tiling, access is self._stage.place
@@ -130,6 +126,7 @@ class Estimate:
         if (
             self._access_time(load) == 1
             or not tiling.can_pack(load)
+            or load.buffer is self._stage.target
             or load.axes >= self._passes.keys()
         ):
             return math.inf

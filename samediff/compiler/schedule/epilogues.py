@@ -6,7 +6,6 @@ from collections import Counter
 
 from samediff.compiler.expressions import Axis, Load, Previous, Rewriter, estimate
 from samediff.compiler.steps import Program, Stage, Step, nested_steps
-from samediff.compiler.weights import weight
 from samediff.graph.sizes import Dim, product
 from samediff.ops.meta_op import Fused
 
@@ -28,7 +27,9 @@ def join_epilogues(program: Program) -> None:
 
 
 def _is_plain_reduction(stage: Stage) -> bool:
-    return bool(stage.reduced_axes) and not (stage.updates or stage.alarm or stage.target.pinned)
+    return bool(stage.reduced_axes) and not (
+        stage.updates or stage.alarm or stage.finish or stage.target.pinned
+    )
 
 
 def _joined(reduction: Stage, after: Stage) -> Stage | None:
@@ -44,7 +45,7 @@ def _joined(reduction: Stage, after: Stage) -> Stage | None:
     if any(node.sizes and node is not load for node in after.nodes):
         return None
     terms = estimate(product(axis.extent for axis in reduction.reduced_axes))
-    is_cheap = sum(map(weight, after.nodes)) * _TERMS_FOR_EACH_INSTRUCTION <= terms + 16
+    is_cheap = sum(node.weight for node in after.nodes) * _TERMS_FOR_EACH_INSTRUCTION <= terms + 16
     if not (is_cheap or results == 1 or any(isinstance(op, Fused) for op in after.ops)):
         return None
     rewrite = Rewriter(pairs)

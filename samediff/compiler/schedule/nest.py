@@ -5,13 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from samediff.compiler.expressions import Axis, Buffer, Load, Position, estimate
+from samediff.compiler.expressions import Apply, Axis, Buffer, Load, Position, estimate, walk
 from samediff.compiler.schedule.tiling import Span
 from samediff.compiler.steps import Stage
 from samediff.compiler.target import Target
-from samediff.compiler.weights import weight
-from samediff.graph.dtypes import INT64
-from samediff.graph.sizes import Dim
+from samediff.graph.dtypes import BOOL, INT64
+from samediff.graph.sizes import Dim, product
+
+# The most instructions that a stage in a loop of the graph is written out to.
+_MOST_WRITTEN_OUT = 64
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,9 @@ class Nest:
         self.target = setting.target
         self._accesses = [stage.place, *stage.loads]
         self._strides = {(x, a): x.stride_along(a) for x in self._accesses for a in x.axes}
-        self.weight = sum(map(weight, stage.nodes))
+        term = list(walk([stage.value]))
+        self.weight = sum(node.weight for node in term)
+        self.term_loads = [node for node in term if isinstance(node, Load)]
         spans = [rows if rows and axis is rows.axis else Span.whole(axis) for axis in stage.axes]
         inner_axes = stage.reduced_axes | {stage.running}
         outer = [span for span in spans if span.axis not in inner_axes]
@@ -42,7 +46,8 @@ class Nest:
         if stage.combine or not stage.updates:  # Of several plain writes, the last must stay.
             outer.sort(key=lambda span: -self._distance([stage.place], span.axis))
         inner.sort(key=lambda span: -self._distance(stage.loads, span.axis))
-        self.outer, self.inner = self._merged(outer), self._merged(inner)
+        self.is_tiny = setting.trips > 1 and not rows and _is_tiny(stage)
+        self.outer, self.inner = (s if self.is_tiny else self._merged(s) for s in (outer, inner))
 
     def lanes(self, axis: Axis) -> int:
         """As many as fit a register, of the widest data that varies along `axis`."""
@@ -76,3 +81,15 @@ class Nest:
             return False
         strides = ((self.stride(x, outer.axis), self.stride(x, inner.axis)) for x in self._accesses)
         return all(a is not None and b is not None and a == b * inner.stop for a, b in strides)
+
+
+def _is_tiny(stage: Stage) -> bool:
+    points = product(axis.extent for axis in stage.axes)
+    if not isinstance(points, int) or stage.ordered_axes:
+        return False
+    # Choices by position cost nothing once the positions are constants.
+    computed = (
+        x for x in stage.nodes if isinstance(x, Apply) and x.op != "where" and x.dtype != BOOL
+    )
+    cost = sum(x.weight * estimate(product(a.extent for a in x.axes)) for x in computed)
+    return max(cost, points) <= _MOST_WRITTEN_OUT

@@ -29,7 +29,11 @@ def with_packs(stage: Stage, tiling: Tiling) -> tuple[list[Pack], Stage]:
             pack, rewrite.done[load] = _packed(load, axis, tiling)
             pack.ops, pack.is_helper = stage.ops, True
             packs.append(pack)
-    packed = replace(stage, value=rewrite(stage.value)) if packs else stage
+    packed = (
+        replace(stage, value=rewrite(stage.value), finish=stage.finish and rewrite(stage.finish))
+        if packs
+        else stage
+    )
     packed.tiling = tiling
     return packs, packed
 
@@ -37,7 +41,7 @@ def with_packs(stage: Stage, tiling: Tiling) -> tuple[list[Pack], Stage]:
 def _thrashing_axis(stage: Stage, load: Load, tiling: Tiling) -> Axis | None:
     """The tiled axis of an operand whose slice for one tile would not stay in cache as it lies."""
     tiled = [s.axis for s in tiling.outer if s.axis in load.axes and tiling.width(s.axis) > 1]
-    if not stage.reduced_axes or len(tiled) != 1 or not tiling.can_pack(load):
+    if not stage.reduced_axes or stage.triangle or len(tiled) != 1 or not tiling.can_pack(load):
         return None
     stride = load.stride_along(tiling.inner[-1].axis)
     if stride is None or load.stride_along(tiled[0]) != 1:

@@ -71,7 +71,7 @@ def _rows_of(access: Load, axis: Axis) -> Rows | None:
 
 def _can_be_rows(stage: Stage, axis: Axis, threads: int) -> bool:
     """Whether different values of `axis` write to different places, or can be summed afterward."""
-    if axis is stage.running or any(isinstance(a, TaskCount) for a in unknowns(axis.extent)):
+    if axis in stage.ordered_axes or any(isinstance(a, TaskCount) for a in unknowns(axis.extent)):
         return False
     if row_position(stage.place, axis) is not None:
         return True
@@ -142,7 +142,7 @@ class Growth:
                     own
                     and needed == {own}
                     and axis.extent == self.rows
-                    and axis is not stage.running
+                    and axis not in stage.ordered_axes
                 ):
                     return axis
             return None

@@ -26,6 +26,8 @@ SECOND_LEVEL_CACHE = 1 << 20
 _WORK_FOR_A_CALL = 20_000
 _WORK_FOR_A_BYTE = 20
 _LARGEST_QUANTUM = 32
+# With fewer vectors of rows, a product would wait for its loads.
+_VECTORS_IN_A_PRODUCT = 4
 # Memory is fetched ahead only along pieces of about this many elements.
 _SHORTEST_PIECE = 1024
 
@@ -45,6 +47,9 @@ def cut_rows(region: Region, threads: int, lanes: int, rows_last: bool) -> None:
     )
     if not rows_last and any(cuts_across(*member) for member in region.members.items()):
         wanted = max(wanted, _SHORTEST_PIECE)
+    products = [(s.place, axis) for s, axis in region.members.items() if s.sums_products]
+    if any(axis in x.axes and (rows_last or x.stride_along(axis) == 1) for x, axis in products):
+        wanted = max(wanted, _VECTORS_IN_A_PRODUCT * lanes)
     tile = 1 << (math.ceil(wanted) - 1).bit_length()
     region.quantum = min(tile, _LARGEST_QUANTUM)
     while region.quantum > least_quantum and _splits_unevenly(region, threads):

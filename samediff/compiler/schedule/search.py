@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 
-from samediff.compiler.expressions import Axis
+from samediff.compiler.expressions import Axis, Position
 from samediff.compiler.schedule.costs import LATENCY, Estimate
 from samediff.compiler.schedule.nest import Nest, Setting
 from samediff.compiler.schedule.tiling import Span, Tiling
@@ -18,7 +18,7 @@ def choose_tiling(stage: Stage, setting: Setting, rows: Span | None = None) -> T
     """The tiling for which the time plus the price of the code is least."""
     nest, code_price = Nest(stage, setting, rows), setting.code_price
     best, least = None, math.inf
-    for tiling in _candidates(nest):
+    for tiling in _written_out(nest) if nest.is_tiny else _candidates(nest):
         if code_price * math.prod(tiling.unroll.values()) < least:
             guess = Estimate(nest, tiling)
             tiling.cost = guess.time()
@@ -31,10 +31,25 @@ def choose_tiling(stage: Stage, setting: Setting, rows: Span | None = None) -> T
     return best
 
 
+def _written_out(nest: Nest) -> Iterator[Tiling]:
+    """Without loops and masks, every address is a constant, so buffers can become registers."""
+    stage, lengths = nest.stage, {span.axis: span.typical for span in nest.outer + nest.inner}
+    yield Tiling(nest.outer, nest.inner, None, 1, lengths)
+    for span in nest.outer:
+        axis, lanes = span.axis, math.gcd(span.typical, nest.lanes(span.axis))
+        in_order = all(nest.stride(x, axis) in (0, 1) for x in (stage.place, *stage.loads))
+        by_position = any(isinstance(x, Position) and axis in x.axes for x in stage.nodes)
+        if lanes > 1 and in_order and not by_position and axis in stage.place.axes:
+            unroll = lengths | {axis: span.typical // lanes}
+            yield Tiling(nest.outer, nest.inner, axis, lanes, unroll)
+
+
 def _candidates(nest: Nest) -> Iterator[Tiling]:
     stage, panel = nest.stage, nest.stage.target.panel
     tilings = _reductions if stage.reduced_axes else _mappings
     for span in nest.outer + nest.inner:
+        if stage.triangle and span.axis in stage.triangle:
+            continue
         widest = nest.lanes(span.axis)
         lanes = min(widest, 1 << ((span.most or widest) - 1).bit_length())
         stride = nest.stride(stage.place, span.axis)
@@ -69,7 +84,7 @@ def _mappings(nest: Nest, vector: Span | None, lanes: int) -> Iterator[Tiling]:
 
 def _reductions(nest: Nest, vector: Span | None, lanes: int) -> Iterator[Tiling]:
     """Tiles of results: some vectors along the vector axis, times some steps along another."""
-    shares_operands = nest.weight <= 6 and len(nest.stage.loads) >= 2
+    shares_operands = nest.weight <= 6 and len(nest.term_loads) >= 2
     room = nest.target.registers - 2 if shares_operands else LATENCY if nest.weight < 16 else 2
     vectors = -(-vector.typical // lanes) if vector and vector in nest.outer else 1
     others = [span for span in nest.outer if span is not vector and span.typical > 1]
@@ -109,6 +124,8 @@ def _tiled(
     outer, axis = _loop_order(nest, vector, unroll), vector.axis if vector else None
     *_, last = inner = sorted(nest.inner, key=lambda span: span is vector)
     yield Tiling(outer, inner, axis, lanes, unroll)
+    if nest.stage.triangle:
+        return
     tile, steps = math.prod(unroll.values()), -(-last.typical // (lanes if last is vector else 1))
     if last.length and 1 < steps <= 16 and steps * tile * nest.weight <= _LARGEST_UNROLLED_BODY:
         yield Tiling(outer, inner, axis, lanes, unroll | {last.axis: steps})
@@ -119,7 +136,7 @@ def _tiled(
 
 def _loop_order(nest: Nest, vector: Span | None, unroll: dict[Axis, int]) -> list[Span]:
     """Keep what is loaded as vectors in cache, while the scalars that meet it stream past."""
-    panels = [x for x in nest.stage.loads if vector and vector.axis in x.axes]
+    panels = [x for x in nest.term_loads if vector and vector.axis in x.axes]
     reusing = [span for span in nest.outer if all(span.axis not in x.axes for x in panels)]
     if vector not in nest.outer or not reusing:
         return sorted(nest.outer, key=lambda span: (span is vector, span.axis in unroll))

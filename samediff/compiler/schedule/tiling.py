@@ -69,6 +69,10 @@ class Tiling:
     def spans(self) -> list[Span]:
         return self.outer + self.inner
 
+    @property
+    def has_loops(self) -> bool:
+        return any(self.width(span.axis) != span.length for span in self.spans)
+
     def step(self, axis: Axis) -> int:
         return self.lanes if axis is self.vector else 1
 

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 from samediff.graph.dtypes import is_complex, is_inexact
 from samediff.graph.variable import SDVariable, constant
 from samediff.ops.primitives import arithmetic as ops
 from samediff.ops.primitives.elementary import power, sqrt
 from samediff.ops.primitives.elementwise import Elementwise
-from samediff.ops.primitives.movement import broadcast, filled, uniform_value
+from samediff.ops.primitives.movement import broadcast, filled, permuted, reshaped, uniform_value
+from samediff.ops.primitives.reduction import Contract
 from samediff.passes.rewrites.registry import made_by, rewrite
 
 _LARGEST_MULTIPLIED_POWER = 16
@@ -86,6 +88,31 @@ def join_zero_tests(op: Elementwise) -> SDVariable | None:
     """chain(-g, s) -> -chain(g, s), which lets the sign join a later sum."""
     negated = made_by(op.args[0], ops.negative)
     return -op(negated.args[0], op.args[1]) if negated else None
+
+
+@rewrite(Contract)
+def multiply_elementwise(op: Contract) -> SDVariable | None:
+    """A product that sums over nothing, as an outer product does, can be inlined like any other."""
+    sizes = op.label_sizes([x.sizes for x in op.args])
+    if any(size != 1 for label, size in sizes.items() if label not in op.result):
+        return None
+    if op.scope.step is not None:  # Summed over the steps of its loop, it may yet be a large one.
+        return None
+
+    def aligned(x: SDVariable, labels: Sequence[int]) -> SDVariable:
+        order = [
+            labels.index(label) for label in dict.fromkeys([*op.result, *labels]) if label in labels
+        ]
+        return reshaped(permuted(x, order), [sizes[n] if n in labels else 1 for n in op.result])
+
+    a, b = map(aligned, op.args, (op.left, op.right))
+    if not any(op.exact):
+        return a * b
+    return (
+        ops.mutual_product(a, b)
+        if all(op.exact)
+        else ops.chain_product(*((a, b) if op.exact[0] else (b, a)))
+    )
 
 
 @rewrite(ops.negative, ops.absolute)

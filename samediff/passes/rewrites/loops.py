@@ -1,21 +1,35 @@
-"""Matrix products moved out of loops, where many small ones become a single large one."""
+"""Work moved out of loops, where many small ops become a single large one that fills vectors."""
 
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Sequence
+from itertools import count
 
+from samediff.autodiff.batching import Batcher
+from samediff.graph.dtypes import kind
+from samediff.graph.function import DifferentialFunction
 from samediff.graph.scope import Scope
 from samediff.graph.sizes import Dim, nominal
+from samediff.graph.traversal import ancestors
 from samediff.graph.variable import SDVariable
 from samediff.ops.primitives.arithmetic import add, subtract
 from samediff.ops.primitives.control import Loop
-from samediff.ops.primitives.indexing import Gather, SizeValue
-from samediff.ops.primitives.movement import flipped
+from samediff.ops.primitives.elementwise import Elementwise
+from samediff.ops.primitives.indexing import Gather, SizeValue, iota
+from samediff.ops.primitives.movement import Movement, flipped
 from samediff.ops.primitives.reduction import Contract
 from samediff.passes.rewrites.registry import made_by, rewrite
+from samediff.passes.weights import WEIGHTS
 
 # How much more memory than its operand a result may take, when it is kept for all steps.
 _MOST_GROWTH = 8
+# An op of this weight on so few elements is worth moving, from a loop of at least so many steps.
+_LEAST_WEIGHT = 6
+_MOST_ELEMENTS = 4
+_FEWEST_STEPS = 64
+# How far back the operands of one op are followed, which keeps the pass linear.
+_HORIZON = 32
 
 
 def _rows_in_turn(x: SDVariable, scope: Scope) -> SDVariable | None:
@@ -65,47 +79,155 @@ def project_rows_first(op: Contract) -> SDVariable | None:
     return None
 
 
+def _wastes_vectors(op: DifferentialFunction) -> bool:
+    """Whether it is a costly function of a few numbers."""
+    is_costly = isinstance(op, Elementwise) and WEIGHTS.get(op.op_name, 0) >= _LEAST_WEIGHT
+    return is_costly and _is_cheap_to_stack(op.output)
+
+
+def _is_cheap_to_stack(x: SDVariable) -> bool:
+    return nominal(x.size) <= _MOST_ELEMENTS and x.type.element is None
+
+
+def _can_move(x: SDVariable, scope: Scope) -> bool:
+    is_own = x.scope is scope and _rows_in_turn(x, scope) is None
+    return is_own and isinstance(x.creator, Elementwise | Movement) and _is_cheap_to_stack(x)
+
+
+def _for_all_steps(
+    x: SDVariable,
+    steps: Dim,
+    stacks: dict[SDVariable, SDVariable],
+    ops: Sequence[DifferentialFunction],
+) -> SDVariable:
+    """The stack of `x`, from the `stacks` of what `ops` compute it from."""
+    batcher = Batcher(steps, stacks)
+    batcher.batched.update(stacks)
+    batcher.run(ops)
+    return batcher.spread(x)
+
+
+@rewrite(Elementwise)
+def compute_ahead(op: Elementwise) -> SDVariable | None:
+    """f(xs[step]) -> f(xs)[step]"""
+    scope, visits = op.scope, count()
+    if (
+        scope.step is None
+        or scope.steps is None
+        or nominal(scope.steps) < _FEWEST_STEPS
+        or not _wastes_vectors(op)
+    ):
+        return None
+    ops, frontier = ancestors(
+        op.outputs, lambda x: next(visits) > _HORIZON or not _can_move(x, scope)
+    )
+    varying = [x for x in frontier if x.scope is scope and x is not scope.step]
+    rows = {x: array for x in varying if (array := _rows_in_turn(x, scope)) is not None}
+    if not rows or len(rows) < len(varying):
+        return None
+    stacks = rows | {scope.step: iota(scope.steps)}
+    return Gather().apply(_for_all_steps(op.output, scope.steps, stacks, ops), scope.step)[0]
+
+
 @rewrite(Loop)
 def take_work_out_of_loop(op: Loop) -> list[SDVariable] | None:
-    """A stack of an array's own rows is that array, and a sum of products is one product."""
-    outputs = list(op.outputs)
-    stacks = [_rows_in_turn(item, op.body.scope) for item in op.items]
-    uses = Counter([*(x for inner in op.body.ops for x in inner.args), *op.body.results])
-    totals = [_summed_afterward(op, i, uses) for i in range(len(op.state))]
-    found = [None, *totals, *stacks]
+    """What no later step depends on is computed afterward, from stacks of its operands."""
+    outputs, after = list(op.outputs), _Afterward(op)
+    found = [None, *map(after.total, range(len(op.state))), *map(after.stack, op.items)]
     if all(y is None for y in found):
         return None
     return [old if new is None else new for old, new in zip(outputs, found)]
 
 
-def _summed_afterward(op: Loop, i: int, uses: Counter[SDVariable]) -> SDVariable | None:
-    """The final value of state that only adds up products, as a weight's gradient does.
+class _Afterward:
+    """Other ways to a loop's outputs. Each gives None unless it is the better one."""
 
-    Their operands are stacked instead, which takes about as much memory as the tape that they come
-    from. The terms are summed in another order.
-    """
-    scope, terms, total = op.body.scope, [], op.next_state[i]
-    while (step := made_by(total, add)) and uses[total] == 1 and total.scope is scope:
-        total, term = step.args
-        terms.append(term)
-    products = [product for term in terms if (product := made_by(term, Contract))]
-    if total is not op.state[i] or uses[total] != 1 or not terms or not op.backward:
-        return None
-    if len(products) < len(terms):
-        return None
-    for term, product in zip(terms, products):
-        if uses[term] != 1 or term.sizes != total.sizes:
+    def __init__(self, loop: Loop) -> None:
+        self._loop, self._scope = loop, loop.body.scope
+        self._uses = Counter([*(x for op in loop.body.ops for x in op.args), *loop.body.results])
+        self._terms = [self._terms_of(i) for i in range(len(loop.state))]
+        recurrent = [y for y, terms in zip(loop.next_state, self._terms) if not terms]
+        self._recurrent = set(ancestors(recurrent, lambda x: x.scope is not self._scope)[0])
+        # A loop that neither reads nor writes rows may take more steps than memory could hold.
+        has_rows = loop.items or any(_rows_in_turn(x, self._scope) is not None for x in self._uses)
+        self._can_stack_more = has_rows and nominal(loop.steps) >= _FEWEST_STEPS
+
+    def _terms_of(self, i: int) -> list[tuple[Elementwise, SDVariable]]:
+        """What each step adds to state `i` or subtracts from it, if nothing else reads that."""
+        terms: list[tuple[Elementwise, SDVariable]] = []
+        total = self._loop.next_state[i]
+        while self._uses[total] == 1 and total.scope is self._scope:
+            if total is self._loop.state[i]:
+                return terms if kind(total.dtype) == "f" else []
+            step = made_by(total, add) or made_by(total, subtract)
+            if not isinstance(step, Elementwise) or step.args[0].sizes != total.sizes:
+                break
+            total, term = step.args
+            terms.append((step, term))
+        return []
+
+    def stack(self, item: SDVariable) -> SDVariable | None:
+        if self._is_worth_moving([item]):
+            return self._computed_stack(item)
+        return _rows_in_turn(item, self._scope)
+
+    def total(self, i: int) -> SDVariable | None:
+        """The final value of state that only adds up terms. They are summed in another order."""
+        terms = [term for _, term in self._terms[i]]
+        if terms and all(map(self._is_weight_gradient, terms)):
+            summed = self._summed_product
+        elif self._is_worth_moving(terms):
+            summed = self._summed_stack
+        else:
             return None
-        kept = [x for x in product.args if _rows_in_turn(x, scope) is None]
-        if any(x.scope is not scope or not op.can_stack(x) for x in kept):
-            return None
-        if sum(nominal(x.size) for x in kept) > 2 * nominal(term.size) or nominal(term.size) < 64:
-            return None
-    result = op.initial[i]
-    for product in products:
-        stacked = [
-            op.stack_of(x) if (rows := _rows_in_turn(x, scope)) is None else rows
-            for x in product.args
-        ]
-        result = result + _with_steps(product, True, True, False)(*stacked)
-    return result
+        result = self._loop.initial[i]
+        for step, term in self._terms[i]:
+            result = step(result, summed(term))
+        return result
+
+    def _split(
+        self, values: Sequence[SDVariable]
+    ) -> tuple[list[DifferentialFunction], list[SDVariable]]:
+        """The ops for `values` that could leave the loop, and what they read of the body."""
+        ops, frontier = ancestors(
+            values, lambda x: x.creator in self._recurrent or not _can_move(x, self._scope)
+        )
+        return ops, [x for x in frontier if x.scope is self._scope]
+
+    def _is_worth_moving(self, values: Sequence[SDVariable]) -> bool:
+        if not self._can_stack_more:
+            return False
+        ops, operands = self._split(values)
+        fit = (_is_cheap_to_stack(x) or _rows_in_turn(x, self._scope) is not None for x in operands)
+        return any(map(_wastes_vectors, ops)) and all(fit)
+
+    def _stored_stack(self, x: SDVariable) -> SDVariable:
+        if x is self._scope.step:
+            return iota(self._loop.steps)
+        return self._loop.stack_of(x) if (rows := _rows_in_turn(x, self._scope)) is None else rows
+
+    def _computed_stack(self, x: SDVariable) -> SDVariable:
+        ops, operands = self._split([x])
+        return _for_all_steps(
+            x, self._loop.steps, {y: self._stored_stack(y) for y in operands}, ops
+        )
+
+    def _summed_stack(self, term: SDVariable) -> SDVariable:
+        return self._computed_stack(term).sum(0)
+
+    def _is_weight_gradient(self, term: SDVariable) -> bool:
+        """Whether it is a product whose operands take no more room than the tape they come from."""
+        product = made_by(term, Contract)
+        if not product or not self._loop.backward or self._uses[term] != 1:
+            return False
+        kept = [x for x in product.args if _rows_in_turn(x, self._scope) is None]
+        if any(x.scope is not self._scope or not self._loop.can_stack(x) for x in kept):
+            return False
+        return max(sum(nominal(x.size) for x in kept) / 2, 64) <= nominal(term.size)
+
+    def _summed_product(self, term: SDVariable) -> SDVariable:
+        product = made_by(term, Contract)
+        assert product is not None
+        return _with_steps(product, True, True, False).apply(
+            *map(self._stored_stack, product.args)
+        )[0]

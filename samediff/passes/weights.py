@@ -1,9 +1,5 @@
 """Rough costs of elementwise work, in vector instructions."""
 
-from __future__ import annotations
-
-from samediff.compiler.expressions import Apply, Constant, Expr
-
 _CHEAP = """
     absolute add after bitwise_and bitwise_or bitwise_xor cast ceil conjugate equal floor fma
     greater greater_equal invert left_shift less less_equal multiply negative not_equal right_shift
@@ -20,9 +16,3 @@ _ELEMENTARY = """
 WEIGHTS = (
     dict.fromkeys(_CHEAP.split(), 1) | _SHORT | _DIVIDING | dict.fromkeys(_ELEMENTARY.split(), 24)
 )
-
-
-def weight(node: Expr) -> int:
-    if isinstance(node, Apply):
-        return WEIGHTS[node.op]
-    return 0 if isinstance(node, Constant) else 1
