@@ -13,7 +13,6 @@ from typing import Any
 
 from samediff.graph.dtypes import BOOL, INT64, DataType
 from samediff.graph.sizes import (
-    NOMINAL_SIZE,
     Atom,
     Dim,
     Shape,
@@ -28,24 +27,17 @@ from samediff.graph.sizes import (
 )
 from samediff.passes.weights import WEIGHTS
 
-_TYPICAL_TASKS = 2
-
 
 class TaskCount(Symbol):
     """The number of threads that share a region, which is far smaller than other sizes."""
 
+    def __init__(self) -> None:
+        super().__init__("tasks", typical=2)
 
-def substitute_tasks(size: Dim, count: int = _TYPICAL_TASKS) -> Dim:
+
+def substitute_tasks(size: Dim, count: int | None = None) -> Dim:
     """`size` with this number of threads; by default a typical one, for comparing costs."""
-    return rewrite_size(size, lambda atom: count if isinstance(atom, TaskCount) else atom.size)
-
-
-def estimate(size: Dim) -> int:
-    if isinstance(size, int):
-        return size
-    return int(
-        rewrite_size(size, lambda a: _TYPICAL_TASKS if isinstance(a, TaskCount) else NOMINAL_SIZE)
-    )
+    return rewrite_size(size, lambda a: count or a.typical if isinstance(a, TaskCount) else a.size)
 
 
 class Axis(Atom):

@@ -15,7 +15,6 @@ from samediff.compiler.expressions import (
     Position,
     Previous,
     Storage,
-    estimate,
     loop_over,
 )
 from samediff.compiler.inlining import Homes, Inliner, split_index, stored_shape, window_place
@@ -33,7 +32,7 @@ from samediff.compiler.steps import (
 from samediff.graph.dtypes import BOOL, is_complex, kind, real_dtype
 from samediff.graph.function import DifferentialFunction
 from samediff.graph.shapes import replace_axis
-from samediff.graph.sizes import Dim, Shape, Symbol, product
+from samediff.graph.sizes import Dim, Shape, Symbol, nominal, product
 from samediff.graph.variable import SDVariable
 from samediff.ops.linalg.lapack import Substitution
 from samediff.ops.primitives.control import Branch, Loop
@@ -352,7 +351,7 @@ class Lowering:
         staged = all(
             op and fusion.is_lowered(op) and not isinstance(op, Reshape | Check) for op in ops
         )
-        return staged and not is_complex(item.dtype) and estimate(item.size) > 64
+        return staged and not is_complex(item.dtype) and nominal(item.size) > 64
 
     @_store.register
     def _(self, op: Branch) -> None:

@@ -15,11 +15,10 @@ from samediff.compiler.expressions import (
     Load,
     TaskCount,
     axes_in,
-    estimate,
     walk,
 )
 from samediff.graph.function import DifferentialFunction
-from samediff.graph.sizes import Atom, Dim, Shape, Symbol, product, substitute, unknowns
+from samediff.graph.sizes import Atom, Dim, Shape, Symbol, nominal, product, substitute, unknowns
 
 if TYPE_CHECKING:
     from samediff.compiler.schedule.tiling import Tiling
@@ -171,7 +170,7 @@ class Region(Step):
     first: Symbol = field(default_factory=lambda: Symbol("first"))
     last: Symbol = field(default_factory=lambda: Symbol("last"))
     task: Symbol = field(default_factory=lambda: Symbol("task"))
-    tasks: Symbol = field(default_factory=lambda: TaskCount("tasks"))
+    tasks: Symbol = field(default_factory=TaskCount)
 
     @property
     def stages(self) -> list[Stage]:
@@ -391,4 +390,4 @@ def symbols_of(step: Step) -> list[Atom]:
 
 
 def estimated_work(step: Step) -> int:
-    return estimate(step.work)
+    return nominal(step.work)

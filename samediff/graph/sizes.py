@@ -22,7 +22,6 @@ from samediff.graph.trees import leaves, map_tree
 if TYPE_CHECKING:
     from samediff.graph.variable import SDVariable
 
-# What a size that is known only at run time is taken to be, when costs are compared.
 NOMINAL_SIZE = 256
 
 _serials = count(1)
@@ -34,6 +33,8 @@ class Atom:
 
     operands: tuple[Dim, ...] = ()
     never_negative = True
+    # What it is taken to be when costs are compared.
+    typical = NOMINAL_SIZE
 
     def __init__(self) -> None:
         self.serial = next(_serials)
@@ -54,10 +55,11 @@ class Atom:
 class Symbol(Atom):
     """An unknown size. `source` is the variable that reveals it, if it depends on data."""
 
-    def __init__(self, name: str | None = None, source: SDVariable | None = None) -> None:
+    def __init__(
+        self, name: str | None = None, source: SDVariable | None = None, typical: int = NOMINAL_SIZE
+    ) -> None:
         super().__init__()
-        self.name = name
-        self.source = source
+        self.name, self.source, self.typical = name, source, typical
 
     def __repr__(self) -> str:
         return self.name or f"?{self.serial}"
@@ -313,7 +315,7 @@ def rewrite_size(size: Dim, value_of: Callable[[Atom], Dim]) -> Dim:
 
 def nominal(size: Dim) -> int:
     """A typical value, for comparing costs."""
-    return size if isinstance(size, int) else int(rewrite_size(size, lambda _: NOMINAL_SIZE))
+    return size if isinstance(size, int) else int(rewrite_size(size, attrgetter("typical")))
 
 
 def map_sizes(function: Callable[[Size], Dim], tree: Any) -> Any:

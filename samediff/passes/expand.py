@@ -9,6 +9,7 @@ from samediff.errors import FeedError, ShapeError
 from samediff.graph.replay import Replayer
 from samediff.graph.shapes import require_same_shape
 from samediff.graph.sizes import (
+    NOMINAL_SIZE,
     Atom,
     Dim,
     Shape,
@@ -32,14 +33,20 @@ from samediff.passes.workbench import Expansion
 FixedSizes = Sequence[Sequence[int | None]]
 
 
-def expand(request: Request, fixed: FixedSizes, kind: type[Expansion] = Expansion) -> Plan:
-    """The plan for feeds of these ranks and fixed sizes.
+def expand(
+    request: Request,
+    fixed: FixedSizes,
+    kind: type[Expansion] = Expansion,
+    example: Sequence[Sequence[int]] | None = None,
+) -> Plan:
+    """The plan for feeds of these ranks and fixed sizes, and about as large as the `example`.
 
     Open axes that meet are taken to be equal. Each equality that can be solved removes a symbol,
     and the graph is expanded again; the others become the plan's conditions.
     """
     sizes: dict[Atom, Dim] = {}
-    shapes = [_input_shape(x, given, sizes) for x, given in zip(request.inputs, fixed)]
+    example = example or [[0] * len(shape) for shape in fixed]
+    shapes = [_input_shape(*fed, sizes) for fed in zip(request.inputs, fixed, example)]
     while True:
         shapes = [tuple(substitute(n, sizes) for n in shape) for shape in shapes]
         plan = _expand_once(request, shapes, sizes, kind)
@@ -48,18 +55,25 @@ def expand(request: Request, fixed: FixedSizes, kind: type[Expansion] = Expansio
             return plan
 
 
-def _input_shape(x: SDVariable, fixed: Sequence[int | None], sizes: dict[Atom, Dim]) -> Shape:
+def _input_shape(
+    x: SDVariable, fixed: Sequence[int | None], example: Sequence[int], sizes: dict[Atom, Dim]
+) -> Shape:
     shape: list[Dim] = []
-    for declared, given in zip(x.type.sizes or [None] * len(fixed), fixed):
+    for declared, given, seen in zip(x.type.sizes or [None] * len(fixed), fixed, example):
         symbol = declared.atom if isinstance(declared, Size) else None
         if isinstance(declared, int):
             shape.append(declared)
-        elif not isinstance(symbol, Symbol):
-            shape.append(Symbol().size if given is None else given)
+        elif isinstance(symbol, Symbol):
+            shape.append(sizes.setdefault(symbol, _fed_size(symbol.name, given, seen)))
         else:
-            own = Symbol().size if symbol.source is not None else symbol.size
-            shape.append(sizes.setdefault(symbol, own if given is None else given))
+            shape.append(_fed_size(None, given, seen))
     return tuple(shape)
+
+
+def _fed_size(name: str | None, given: int | None, seen: int) -> Dim:
+    """A power of four lets similar sizes share cached code. A small call may be only a trial."""
+    typical = max(4 ** (seen.bit_length() // 2), NOMINAL_SIZE)
+    return Symbol(name, typical=typical).size if given is None else given
 
 
 def _expand_once(

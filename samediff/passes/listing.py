@@ -27,6 +27,7 @@ class _Lister:
 
     def lines(self, plan: Plan) -> Iterator[str]:
         yield f"inputs {self._declared(plan.inputs)}"
+        yield f"typically {[symbol.typical for symbol in plan.symbols]}"
         yield f"where {self._show(list(plan.conditions))} are 0"
         for x in plan.stored:
             value = x.constant_value

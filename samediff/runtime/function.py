@@ -91,16 +91,16 @@ class Function:
     def _plan_for(self, shapes: Sequence[tuple[int, ...]]) -> tuple[Variant, Plan]:
         *general, exact = self._variants_for(shapes)
         for variant in general:
-            plan = self._general_plan(variant)
+            plan = self._general_plan(variant, shapes)
             if plan is not None and plan.sizes_for(shapes) is not None:
                 return variant, plan
         self._plans[exact] = plan = self._plans.get(exact) or expand(self.request, exact)
         return exact, plan
 
-    def _general_plan(self, variant: Variant) -> Plan | None:
+    def _general_plan(self, variant: Variant, shapes: Sequence[tuple[int, ...]]) -> Plan | None:
         if variant not in self._plans:
             try:
-                self._plans[variant] = expand(self.request, variant)
+                self._plans[variant] = expand(self.request, variant, example=shapes)
             except SameDiffError:  # With exact sizes it either works or fails with real numbers.
                 self._plans[variant] = None
         return self._plans[variant]

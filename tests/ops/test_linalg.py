@@ -375,7 +375,8 @@ def test_only_large_matrices_leave_compiled_code(n):
     y = la.solve(a, la.cholesky(a)).sum() + la.slogdet(a).logabsdet.sum()
     ops = planned_ops(sd, [a], sd.gradients(y, a))
     assert any(isinstance(op, Loop) for op in ops) == (n == 6)
-    assert any(isinstance(op, LibraryCall) for op in ops) == (n == 21)
+    called = [op for op in ops if isinstance(op, LibraryCall) and op.op_name != "_substitution"]
+    assert bool(called) == (n == 21)
 
 
 def test_every_order_and_every_step_shares_one_factorisation():

@@ -5,9 +5,10 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
-from samediff.compiler.expressions import Expr, Load, estimate
+from samediff.compiler.expressions import Expr, Load
 from samediff.compiler.schedule.nest import Nest
 from samediff.compiler.schedule.tiling import LARGEST_SHUFFLED_STRIDE, Span, Tiling
+from samediff.graph.sizes import nominal
 
 # How many independent sums keep the adders busy.
 LATENCY = 8
@@ -46,7 +47,7 @@ class Estimate:
         self._passes = {span.axis: _passes(span, tiling) for span in tiling.spans}
         self._looping = [axis for axis, passes in self._passes.items() if passes.trips > 1]
         self._tile = math.prod(self._passes[span.axis].unroll for span in tiling.outer)
-        unchanged = (x for x in self._stage.loads if x.axes.isdisjoint(self._looping[-1:]))
+        unchanged = (x for x in nest.term_loads if x.axes.isdisjoint(self._looping[-1:]))
         held = sum(self._product(x, "unroll") for x in unchanged)
         tiling.hoists = held + self._tile * bool(tiling.inner) <= nest.target.registers - 2
 
@@ -55,7 +56,7 @@ class Estimate:
 
     def _runs(self, node: Expr) -> int:
         """How often `node` is computed. It leaves the inner loops that it does not depend on."""
-        around = self._looping
+        around = self._looping if node in self._nest.term else []
         while self._tiling.hoists and around and around[-1] not in node.axes:
             around = around[:-1]
         repeats = math.prod(self._passes[axis].trips for axis in around if axis not in node.axes)
@@ -133,7 +134,7 @@ class Estimate:
         elements = math.prod(span.typical for span in tiling.spans if span.axis in load.axes)
         # What all of a region's tiles share is copied once.
         tiles = (
-            estimate(rows.axis.extent) / rows.typical if rows and rows.axis not in load.axes else 1
+            nominal(rows.axis.extent) / rows.typical if rows and rows.axis not in load.axes else 1
         )
         setting = self._nest.setting
         is_invariant = load.buffer.memory not in setting.changing and not (

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections import Counter
 
-from samediff.compiler.expressions import Axis, Load, Previous, Rewriter, estimate
+from samediff.compiler.expressions import Axis, Load, Previous, Rewriter
 from samediff.compiler.steps import Program, Stage, Step, nested_steps
-from samediff.graph.sizes import Dim, product
+from samediff.graph.sizes import Dim, nominal, product
 from samediff.ops.meta_op import Fused
 
 # The function runs on one result at a time, which must cost little beside the terms of each.
@@ -44,7 +44,7 @@ def _joined(reduction: Stage, after: Stage) -> Stage | None:
         return None
     if any(node.sizes and node is not load for node in after.nodes):
         return None
-    terms = estimate(product(axis.extent for axis in reduction.reduced_axes))
+    terms = nominal(product(axis.extent for axis in reduction.reduced_axes))
     is_cheap = sum(node.weight for node in after.nodes) * _TERMS_FOR_EACH_INSTRUCTION <= terms + 16
     if not (is_cheap or results == 1 or any(isinstance(op, Fused) for op in after.ops)):
         return None

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from itertools import dropwhile
 
-from samediff.compiler.expressions import Buffer, Storage, estimate
+from samediff.compiler.expressions import Buffer, Storage
 from samediff.compiler.schedule.regions import row_position
 from samediff.compiler.steps import Choose, Program, Region, Repeat, Stage, Step, Swap
+from samediff.graph.sizes import nominal
 
 # Copying less than this is cheaper than keeping the two buffers out of registers.
 _SMALLEST_SWAPPED = 512
@@ -159,5 +160,5 @@ def _swap(steps: Sequence[Step], write_back: list[Step], state: set[Buffer]) -> 
     sources = [pair[0] for pair in pairs if pair]
     for i, pair in enumerate(pairs):
         is_own = pair and pair[0] in made_here and sources.count(pair[0]) == 1
-        if pair and is_own and estimate(pair[0].nbytes) >= _SMALLEST_SWAPPED:
+        if pair and is_own and nominal(pair[0].nbytes) >= _SMALLEST_SWAPPED:
             write_back[i] = Swap(*pair)

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections import Counter
 
-from samediff.compiler.expressions import Axis, Load, estimate
+from samediff.compiler.expressions import Axis, Load
 from samediff.compiler.steps import Program, Stage, all_stages
+from samediff.graph.sizes import nominal
 
 
 def follow_operands(program: Program) -> None:
@@ -32,4 +33,4 @@ def _model_load(stage: Stage) -> Load | None:
 
 def _distance(load: Load, axis: Axis | None) -> int:
     stride = None if axis is None else load.stride_along(axis)
-    return 1 << 60 if stride is None else abs(estimate(stride))
+    return 1 << 60 if stride is None else abs(nominal(stride))

@@ -6,9 +6,9 @@ from bisect import bisect
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from samediff.compiler.expressions import Buffer, Storage, estimate, substitute_tasks
+from samediff.compiler.expressions import Buffer, Storage, substitute_tasks
 from samediff.compiler.steps import Program, Region, Repeat, Segment, Step, Swap, nested_steps
-from samediff.graph.sizes import Dim
+from samediff.graph.sizes import Dim, nominal
 
 # Buffers up to this size go on the stack, where LLVM can turn them into registers.
 _LARGEST_ON_STACK = 256
@@ -175,7 +175,7 @@ class _Planner:
 
     def _give_slot(self, buffer: Buffer) -> None:
         plan, nbytes = self.plan, buffer.nbytes
-        need = max(estimate(nbytes), 1)
+        need = max(nominal(nbytes), 1)
         # Of the slots of about the right size, the last freed is the likeliest to be in cache.
         fitting = (s for s, size in reversed(self._free.items()) if need / 4 <= size <= 4 * need)
         slot = next(fitting, plan.slot_count)

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from samediff.compiler.expressions import Apply, Axis, Buffer, Load, Position, estimate, walk
+from samediff.compiler.expressions import Apply, Axis, Buffer, Load, Position, walk
 from samediff.compiler.schedule.tiling import Span
 from samediff.compiler.steps import Stage
 from samediff.compiler.target import Target
 from samediff.graph.dtypes import BOOL, INT64
-from samediff.graph.sizes import Dim, product
+from samediff.graph.sizes import Dim, nominal, product
 
 # The most instructions that a stage in a loop of the graph is written out to.
 _MOST_WRITTEN_OUT = 64
@@ -36,9 +36,10 @@ class Nest:
         self.target = setting.target
         self._accesses = [stage.place, *stage.loads]
         self._strides = {(x, a): x.stride_along(a) for x in self._accesses for a in x.axes}
-        term = list(walk([stage.value]))
-        self.weight = sum(node.weight for node in term)
-        self.term_loads = [node for node in term if isinstance(node, Load)]
+        # What is computed at each point, as opposed to once for each result.
+        self.term = dict.fromkeys(walk([stage.value, *stage.place.parts]))
+        self.weight = sum(node.weight for node in self.term)
+        self.term_loads = [node for node in self.term if isinstance(node, Load)]
         spans = [rows if rows and axis is rows.axis else Span.whole(axis) for axis in stage.axes]
         inner_axes = stage.reduced_axes | {stage.running}
         outer = [span for span in spans if span.axis not in inner_axes]
@@ -61,7 +62,7 @@ class Nest:
 
     def _distance(self, accesses: Sequence[Load], axis: Axis) -> int:
         strides = (self.stride(x, axis) for x in accesses)
-        return sum(1 << 40 if stride is None else abs(estimate(stride)) for stride in strides)
+        return sum(1 << 40 if stride is None else abs(nominal(stride)) for stride in strides)
 
     def _merged(self, spans: list[Span]) -> list[Span]:
         merged = spans[:1]
@@ -91,5 +92,5 @@ def _is_tiny(stage: Stage) -> bool:
     computed = (
         x for x in stage.nodes if isinstance(x, Apply) and x.op != "where" and x.dtype != BOOL
     )
-    cost = sum(x.weight * estimate(product(a.extent for a in x.axes)) for x in computed)
+    cost = sum(x.weight * nominal(product(a.extent for a in x.axes)) for x in computed)
     return max(cost, points) <= _MOST_WRITTEN_OUT

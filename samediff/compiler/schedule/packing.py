@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, field, replace
 
-from samediff.compiler.expressions import Axis, Buffer, Load, Rewriter, estimate
+from samediff.compiler.expressions import Axis, Buffer, Load, Rewriter
 from samediff.compiler.schedule.rows import SECOND_LEVEL_CACHE
 from samediff.compiler.schedule.tiling import Span, Tiling
 from samediff.compiler.steps import Stage
-from samediff.graph.sizes import Dim
+from samediff.graph.sizes import Dim, nominal
 
 _LEAST_REUSE = 8
 
@@ -47,9 +47,9 @@ def _thrashing_axis(stage: Stage, load: Load, tiling: Tiling) -> Axis | None:
     if stride is None or load.stride_along(tiled[0]) != 1:
         return None
     others = (span for span in tiling.outer if span.axis not in load.axes)
-    reuse = math.prod(max(estimate(_extent(s)) // tiling.width(s.axis), 1) for s in others)
+    reuse = math.prod(max(nominal(_extent(s)) // tiling.width(s.axis), 1) for s in others)
     depth = math.prod(span.typical for span in tiling.inner if span.axis in load.axes)
-    step, width = (n * load.dtype.itemsize for n in (estimate(stride), tiling.width(tiled[0])))
+    step, width = (n * load.dtype.itemsize for n in (nominal(stride), tiling.width(tiled[0])))
     # Steps of a large power of two keep landing in the same few sets of the cache.
     occupied = depth * max(width, 64, math.gcd(step, 4096))
     is_spread_out = step > 2 * width and occupied > SECOND_LEVEL_CACHE // 2
@@ -64,7 +64,7 @@ def _packed(load: Load, along: Axis, tiling: Tiling) -> tuple[Pack, Load]:
     buffer = Buffer(load.dtype, tuple(axis.extent for axis in axes.values()), pinned=True)
     width = tiling.width(along)
     is_tiled = any(span.axis is along for span in tiling.outer)
-    if is_tiled and len(spans) > 1 and estimate(_extent(spans[-1])) > width:
+    if is_tiled and len(spans) > 1 and nominal(_extent(spans[-1])) > width:
         buffer.panel = width
     place, read = (buffer.at([axis.size for axis in own]) for own in (axes.values(), axes))
     return Pack(tuple(axes.values()), place, source, origin=axes), read

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from samediff.compiler.expressions import Axis, Buffer, Load, TaskCount, axes_in, estimate
+from samediff.compiler.expressions import Axis, Buffer, Load, TaskCount, axes_in
 from samediff.compiler.steps import Region, Stage, Step, estimated_work
-from samediff.graph.sizes import Dim, product, unknowns
+from samediff.graph.sizes import Dim, nominal, product, unknowns
 
 # Less work than this fits the first-level cache, and is not worth a thread.
 LEAST_WORK = 30_000
@@ -60,7 +60,7 @@ def row_position(access: Load, axis: Axis) -> int | None:
 def cuts_across(stage: Stage, axis: Axis) -> bool:
     """Whether a tile of `axis` takes only a piece of each line of an array that it streams."""
     streamed = [stage.place, *(() if stage.sums_products else stage.loads)]
-    wide = (x for x in streamed if estimate(product(a.extent for a in x.axes - {axis})) > 32)
+    wide = (x for x in streamed if nominal(product(a.extent for a in x.axes - {axis})) > 32)
     return any(x.stride_along(axis) == 1 for x in wide)
 
 
@@ -79,8 +79,8 @@ def _can_be_rows(stage: Stage, axis: Axis, threads: int) -> bool:
     if not stage.combine or (not stage.updates and not stage.fills_target):
         return False
     # Each task has its own copy of the result, which must cost little beside the rest.
-    result = estimate(product(stage.target.shape))
-    terms = estimate(product(a.extent for a in stage.axes)) / max(result, 1)
+    result = nominal(product(stage.target.shape))
+    terms = nominal(product(a.extent for a in stage.axes)) / max(result, 1)
     enough = threads * (256 if stage.sums_products else 8)
     return result <= _SMALL_RESULT or (terms >= enough and result <= _LARGEST_COPIED_RESULT)
 
@@ -163,13 +163,13 @@ class Growth:
 
     def merit(self) -> float:
         """The work that is shared out evenly, less the cost of data that all tasks need."""
-        rows = max(estimate(self.rows), 1)
+        rows = max(nominal(self.rows), 1)
         balance = rows / (-(-rows // self._threads) * self._threads)
         total = 0.0
         for stage, axis in self.members.items():
             total += estimated_work(stage) * (balance - 0.3 * cuts_across(stage, axis))
             for x in (x for x in (*stage.loads, stage.place) if axis not in x.axes):
-                size = estimate(product(a.extent for a in x.axes))
+                size = nominal(product(a.extent for a in x.axes))
                 total -= size * (16 if x is stage.place else 2 if size > _STAYS_IN_CACHE else 0.1)
             # The vectors of a product's result would be cut short.
             if stage.sums_products and stage.place.stride_along(axis) == 1:

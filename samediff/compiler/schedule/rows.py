@@ -9,7 +9,6 @@ from samediff.compiler.expressions import (
     Buffer,
     Constant,
     Window,
-    estimate,
     loop_over,
     substitute_tasks,
 )
@@ -17,7 +16,7 @@ from samediff.compiler.schedule.regions import cuts_across, row_position
 from samediff.compiler.schedule.tiling import Span
 from samediff.compiler.steps import Region, Stage
 from samediff.graph.dtypes import FLOAT32, FLOAT64
-from samediff.graph.sizes import Dim, ceil_divide, max_size, min_size, product
+from samediff.graph.sizes import Dim, ceil_divide, max_size, min_size, nominal, product
 from samediff.ops.primitives.reduction import identity_of
 
 FIRST_LEVEL_CACHE = 32 << 10
@@ -34,16 +33,16 @@ _SHORTEST_PIECE = 1024
 
 def cut_rows(region: Region, threads: int, lanes: int, rows_last: bool) -> None:
     """Set the tile: as small as suits the cache, but large enough to pay for its overheads."""
-    rows, each = max(estimate(region.rows), 1), row_bytes(region)
-    work = max(estimate(region.work) / rows, 1)
+    rows, each = max(nominal(region.rows), 1), row_bytes(region)
+    work = max(nominal(region.work) / rows, 1)
     least_quantum = min(
         _natural_quantum(region, lanes, rows_last), 1 << max(rows // threads, 1).bit_length() - 1
     )
-    shared = sum(map(estimate, _bytes_by_buffer(region, with_rows=False).values()))
+    shared = sum(map(nominal, _bytes_by_buffer(region, with_rows=False).values()))
     fetches = _WORK_FOR_A_BYTE * shared * (1 if shared > SECOND_LEVEL_CACHE // 2 else 0.25)
     calls = _WORK_FOR_A_CALL * len(region.members)
     wanted = max(
-        FIRST_LEVEL_CACHE / max(estimate(each), 1) / 2, (fetches + calls) / work, least_quantum
+        FIRST_LEVEL_CACHE / max(nominal(each), 1) / 2, (fetches + calls) / work, least_quantum
     )
     if not rows_last and any(cuts_across(*member) for member in region.members.items()):
         wanted = max(wanted, _SHORTEST_PIECE)
@@ -59,7 +58,7 @@ def cut_rows(region: Region, threads: int, lanes: int, rows_last: bool) -> None:
         region.tile = min(tile, whole) if isinstance(region.rows, int) else tile
     else:
         # Rows may turn out far shorter than estimated, but no more of them need room than exist.
-        fitting = tile * estimate(each) // (region.quantum * each)
+        fitting = tile * nominal(each) // (region.quantum * each)
         quanta = min_size(fitting, ceil_divide(region.rows, region.quantum))
         region.tile = region.quantum * max_size(quanta, 1)
 
@@ -67,7 +66,7 @@ def cut_rows(region: Region, threads: int, lanes: int, rows_last: bool) -> None:
 def _natural_quantum(region: Region, lanes: int, rows_last: bool) -> int:
     """A vector, if rows lie side by side anywhere; else enough to share operands in registers."""
     accesses = [(x, axis) for s, axis in region.members.items() for x in (s.place, *s.loads)]
-    each = estimate(row_bytes(region))
+    each = nominal(row_bytes(region))
     if rows_last or (
         each < SECOND_LEVEL_CACHE // 64
         and any(x.stride_along(a) == 1 for x, a in accesses if not x.buffer.window)
@@ -85,13 +84,13 @@ def _splits_unevenly(region: Region, threads: int) -> bool:
 
 
 def _largest_share(region: Region, threads: int) -> int:
-    return -(-estimate(region.rows) // (threads * region.quantum)) * region.quantum
+    return -(-nominal(region.rows) // (threads * region.quantum)) * region.quantum
 
 
 def row_span(region: Region, axis: Axis, threads: int) -> Span:
     multiple = math.gcd(region.quantum, region.rows) if isinstance(region.rows, int) else 1
     most = region.tile if isinstance(region.tile, int) else None
-    typical = min(estimate(region.tile), _largest_share(region, threads), estimate(region.rows))
+    typical = min(nominal(region.tile), _largest_share(region, threads), nominal(region.rows))
     return Span(axis, region.first.size, region.last.size, multiple, max(typical, 1), most)
 
 
@@ -103,7 +102,7 @@ def hold_one_tile(region: Region, buffer: Buffer, axis: int) -> None:
 
 def row_bytes(region: Region) -> Dim:
     """A row's buffers are not all needed at once, so only the few largest count."""
-    largest = sorted(_bytes_by_buffer(region, with_rows=True).values(), key=estimate)[-3:]
+    largest = sorted(_bytes_by_buffer(region, with_rows=True).values(), key=nominal)[-3:]
     return sum(largest, 0) if largest else 1
 
 
@@ -117,7 +116,7 @@ def _bytes_by_buffer(region: Region, with_rows: bool) -> dict[Buffer, Dim]:
                 visited = product(a.extent for a in x.axes if a is not axis)
                 held = product(n for i, n in enumerate(x.buffer.shape) if i != at)
                 found.setdefault(
-                    x.buffer, substitute_tasks(min(visited, held, key=estimate)) * x.dtype.itemsize
+                    x.buffer, substitute_tasks(min(visited, held, key=nominal)) * x.dtype.itemsize
                 )
     return found
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import groupby
 
-from samediff.compiler.expressions import Axis, Buffer, estimate
+from samediff.compiler.expressions import Axis, Buffer
 from samediff.compiler.schedule.nest import Setting
 from samediff.compiler.schedule.packing import Pack, with_packs
 from samediff.compiler.schedule.regions import form_regions, row_position
@@ -32,7 +32,7 @@ from samediff.compiler.steps import (
     symbols_of,
 )
 from samediff.compiler.target import Target
-from samediff.graph.sizes import NOMINAL_SIZE
+from samediff.graph.sizes import NOMINAL_SIZE, nominal
 
 # To be worth compiling, 1% more code must save this many percent of the running time.
 _CODE_TRADE_OFF = 0.15
@@ -51,12 +51,12 @@ def schedule(program: Program, target: Target, threads: int) -> None:
 def _trips(step: Step) -> int:
     if not isinstance(step, Repeat):
         return 1
-    return NOMINAL_SIZE if step.limit is None else max(min(estimate(step.limit), 1 << 20), 1)
+    return NOMINAL_SIZE if step.limit is None else max(min(nominal(step.limit), 1 << 20), 1)
 
 
 def _total_work(steps: Sequence[Step]) -> int:
     return sum(
-        _trips(s) * _total_work([*s.inner()]) if s.blocks else estimate(s.work) for s in steps
+        _trips(s) * _total_work([*s.inner()]) if s.blocks else nominal(s.work) for s in steps
     )
 
 
@@ -132,7 +132,7 @@ class Scheduler:
 
     def _member_tiling(self, region: Region, stage: Stage, axis: Axis, setting: Setting) -> Tiling:
         rows = row_span(region, axis, self._threads)
-        tiles = max(estimate(region.rows) / rows.typical, 1)
+        tiles = max(nominal(region.rows) / rows.typical, 1)
         return choose_tiling(stage, replace(setting, code_price=setting.code_price / tiles), rows)
 
     def _choose_layout(self, region: Region, setting: Setting) -> list[Tiling]:
@@ -152,12 +152,12 @@ class Scheduler:
                 self._member_tiling(region, *member, setting) for member in region.members.items()
             ]
             rows = row_span(region, Axis(region.rows), self._threads).typical
-            spills = rows * estimate(row_bytes(region)) > SECOND_LEVEL_CACHE
+            spills = rows * nominal(row_bytes(region)) > SECOND_LEVEL_CACHE
             penalty = 1.15 + spills if rows_last else 1
             return penalty * sum(tiling.cost + 30 for tiling in tilings) / rows, tilings
 
         cost, tilings = arrange(rows_last=False)
-        if estimate(region.rows) < lanes * self._threads or not _wastes_lanes(
+        if nominal(region.rows) < lanes * self._threads or not _wastes_lanes(
             region, tilings, lanes
         ):
             return tilings
@@ -180,14 +180,14 @@ def _wastes_lanes(region: Region, tilings: Sequence[Tiling], lanes: int) -> bool
     """Whether the loops cost much more than their work would in full vectors."""
     rows = row_span(region, Axis(region.rows), 1).typical
     has_temporaries = any(s.target.window and len(s.target.shape) > 1 for s in region.members)
-    ideal = estimate(region.work) / max(estimate(region.rows), 1) * rows / lanes
+    ideal = nominal(region.work) / max(nominal(region.rows), 1) * rows / lanes
     return has_temporaries and sum(tiling.cost for tiling in tilings) > 1.2 * ideal
 
 
 def _keep_pace(regions: Sequence[Region]) -> None:
     """Regions over the same rows use equally many threads, so that each finds its rows in cache."""
     heaviest: dict[object, Region] = {}
-    for region in sorted(regions, key=lambda region: estimate(region.work)):
+    for region in sorted(regions, key=lambda region: nominal(region.work)):
         heaviest[region.rows] = region
     for region in regions:
         region.pace = heaviest[region.rows].work

@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, field
 
-from samediff.compiler.expressions import Axis, Load, estimate
-from samediff.graph.sizes import Dim
+from samediff.compiler.expressions import Axis, Load
+from samediff.graph.sizes import Dim, nominal
 
 # Strides up to this are loaded as one wide vector and shuffled.
 LARGEST_SHUFFLED_STRIDE = 4
@@ -28,7 +28,7 @@ class Span:
     @classmethod
     def whole(cls, axis: Axis) -> Span:
         known = axis.extent if isinstance(axis.extent, int) else None
-        return cls(axis, 0, axis.extent, known or 1, max(estimate(axis.extent), 1), known)
+        return cls(axis, 0, axis.extent, known or 1, max(nominal(axis.extent), 1), known)
 
     @property
     def length(self) -> int | None:
