@@ -100,6 +100,9 @@ class Storage(Enum):
     TEMPORARY = auto()
     INPUT = auto()
     STORED = auto()
+    CONSTANT = auto()
+    # Made from constants in the first call, and kept.
+    PREPARED = auto()
     OUTPUT = auto()
     # The stack of a loop whose number of steps is not known in advance.
     GROWING = auto()
@@ -291,6 +294,13 @@ class Load(Expr):
 
     def stride_along(self, axis: Axis) -> Dim | None:
         return self.buffer.stride_along(self.index, axis)
+
+    @property
+    def is_constant(self) -> bool:
+        """Whether it reads the same values in every call."""
+        sizes = (*self.index, *(axis.extent for axis in self.axes))
+        is_static = all(isinstance(atom, Axis) for size in sizes for atom in unknowns(size))
+        return is_static and self.buffer.memory.storage is Storage.CONSTANT
 
     def __repr__(self) -> str:
         return f"b{id(self.buffer):x}{list(self.index)}" + (

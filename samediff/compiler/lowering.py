@@ -65,7 +65,10 @@ class Lowering:
         self._careful = careful
         self._steps: list[Step] = []
         inputs = [new_buffer(x, Storage.INPUT) for x in plan.inputs]
-        stored = [new_buffer(x, Storage.STORED) for x in plan.stored]
+        stored = [
+            new_buffer(x, Storage.STORED if x.constant_value is None else Storage.CONSTANT)
+            for x in plan.stored
+        ]
         self._buffers.update(zip([*plan.inputs, *plan.stored], [*inputs, *stored]))
         outputs = [new_buffer(y, Storage.OUTPUT) for y in plan.outputs]
         # An output that an op stores is written straight to the array that is returned.

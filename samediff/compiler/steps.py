@@ -167,6 +167,8 @@ class Region(Step):
     pace: Dim = 0
     # What each task does before its first tile.
     setup: list[Stage] = field(default_factory=list)
+    # Members whose results are shared out instead, if there are too few rows for the threads.
+    splits: dict[Stage, Region] = field(default_factory=dict)
     first: Symbol = field(default_factory=lambda: Symbol("first"))
     last: Symbol = field(default_factory=lambda: Symbol("last"))
     task: Symbol = field(default_factory=lambda: Symbol("task"))
@@ -241,9 +243,7 @@ class Choose(Step):
 
 
 @dataclass(eq=False)
-class Segment(Step):
-    """Steps that are compiled as a function of their own."""
-
+class Group(Step):
     steps: list[Step]
 
     @property
@@ -261,6 +261,14 @@ class Segment(Step):
     @property
     def work(self) -> Dim:
         return sum(map(estimated_work, self.steps))
+
+
+class Segment(Group):
+    """Steps that are compiled as a function of their own."""
+
+
+class Once(Group):
+    """Steps whose results a workspace keeps from its first call on."""
 
 
 @dataclass(eq=False)

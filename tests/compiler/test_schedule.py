@@ -4,12 +4,29 @@ import numpy as np
 import pytest
 
 from samediff.compiler.llvm.entry import emit_module
+from samediff.compiler.pipeline import scheduled_program
 from samediff.compiler.printing import format_program
 from samediff.compiler.schedule import segments
 from samediff.compiler.schedule.memory import plan_memory
 from samediff.compiler.schedule.packing import Pack
-from samediff.compiler.steps import Region, Repeat, Segment, Stage, Swap, all_stages, nested_steps
-from tests.compiler.support import AVX2, assert_executors_agree, plan_of, program_of, steps_of
+from samediff.compiler.steps import (
+    Once,
+    Region,
+    Repeat,
+    Segment,
+    Stage,
+    Swap,
+    all_stages,
+    nested_steps,
+)
+from tests.compiler.support import (
+    AVX2,
+    assert_executors_agree,
+    function_of,
+    plan_of,
+    program_of,
+    steps_of,
+)
 
 LARGE = (2000, 64)
 
@@ -172,3 +189,65 @@ def test_a_long_program_runs_in_segments(monkeypatch):
     (forward, *_) = steps_of(program_of(build, (100,)), Repeat)
     assert all(isinstance(step, Segment) for step in forward.body)
     assert_executors_agree(build, (100,))
+
+
+def oscillator(sd, a, x, forces):
+    def step(state, force):
+        return np.stack([state[1], force - state[0], state[2]]) @ a, None
+
+    return sd.gradients(sd.scan(step, x, forces)[0], [a, x])
+
+
+def test_tiny_stages_in_a_loop_are_written_out_and_skip_their_zero_tests():
+    shapes = (3, 3), (3,), (9,)
+    loops = steps_of(program_of(oscillator, *shapes), Repeat)
+    stages = [stage for loop in loops for stage in loop.body]
+    assert not any(stage.tiling.has_loops for stage in stages)
+    assert not any("chain_product" in str(stage.value) for stage in stages)
+    assert_executors_agree(oscillator, *shapes)
+
+
+def test_a_zero_gradient_stays_zero_in_a_loop_that_skips_the_test():
+    def build(sd, x):
+        final, _ = sd.scan(lambda c, _: (np.where(c > 0, np.sqrt(c), c), None), x, length=2)
+        return sd.gradients(final, x)
+
+    (gradient,) = function_of(build, [(3,)])(np.float32([-1, 0, 1]))
+    assert gradient.tolist() == [1, 1, 0.25]
+
+
+@pytest.mark.parametrize("lower", [True, False])
+@pytest.mark.parametrize(("a", "b"), [((29, 29), (29, 150)), ((2, 13, 13), (1, 13, 1))])
+def test_substitution_is_a_stage(lower, a, b):
+    def build(sd, a, b):
+        x = sd.linalg.triangular_solve(a + 9 * np.eye(a.shape[-1]), np.sin(b), lower=lower)
+        return x, *sd.gradients(x * x, [a, b])
+
+    assert sum(bool(stage.triangle) for stage in all_stages(program_of(build, a, b))) == 2
+    assert_executors_agree(build, a, b)
+
+
+def test_constant_weights_are_packed_once_and_a_single_row_is_shared_out():
+    w = np.random.default_rng(0).standard_normal((128, 256))
+
+    constants = []
+
+    def build(sd, x):
+        constants.append(sd.constant(w))
+        return np.tanh(x @ constants[-1])
+
+    shape = ("batch", 100, 128)
+    once, region = scheduled_program(plan_of(build, shape, dtype="float64"), AVX2, 2).steps
+    assert isinstance(once, Once) and region.splits
+    f = function_of(build, [shape], dtype="float64")
+    for batch, scale in (1, 1), (3, 1), (1, 2):
+        if scale != 1:
+            constants[-1].set_array(scale * w)
+        x = np.random.default_rng(batch).standard_normal((batch, *shape[1:]))
+        np.testing.assert_allclose(f(x)[0], np.tanh(x @ w * scale), atol=1e-12)
+
+
+def test_open_axes_are_planned_for_the_first_call():
+    f = function_of(lambda sd, x: np.exp(x), [(None,)])
+    f(np.zeros(100_000, "float32"))
+    assert f.program(np.zeros(3, "float32")).startswith("in parallel")

@@ -68,3 +68,45 @@ def test_a_loop_keeps_neither_invariants_nor_unused_state():
     (loop,) = [op for op in plan_of(build, MATRIX, MATRIX).ops if isinstance(op, Loop)]
     assert [op.op_name for op in loop.body.ops] == ["multiply"]
     assert (len(loop.state), len(loop.items)) == (1, 0)
+
+
+def volatility(sd, p, returns):
+    def step(carry, r):
+        variance, total = carry
+        following = np.exp(p[0]) + p[1] ** 2 * np.sqrt(r * r) + 0.5 * variance
+        return (following, total + np.log(variance) - r / variance), np.sin(variance)
+
+    (_, total), ys = sd.scan(step, (p[0] ** 2 + 1, 0 * p[0]), returns)
+    return total, ys, *sd.gradients(total, [p, returns])
+
+
+def test_costly_functions_of_a_few_numbers_leave_a_loop():
+    loops = [op for op in plan_of(volatility, (2,), (100,)).ops if isinstance(op, Loop)]
+    inside = {op.op_name for loop in loops for op in loop.body.ops}
+    assert len(loops) == 2 and inside.isdisjoint({"log", "sqrt", "sin", "divide"})
+    assert_executors_agree(volatility, (2,), (100,))
+
+
+def test_a_loop_without_rows_stacks_nothing():
+    def build(sd, x):
+        return sd.scan(lambda c, _: ((c[0] / 2, c[1] + np.log(c[0])), None), (x, x), length=1000)[0]
+
+    (loop,) = [op for op in plan_of(build, ()).ops if isinstance(op, Loop)]
+    assert not loop.items
+
+
+def test_state_that_never_changes_is_an_invariant():
+    def build(sd, x, w):
+        return sd.scan(lambda c, _: ((c[0] * np.exp(c[1]), c[1]), None), (x, w), length=3)[0]
+
+    (loop,) = [op for op in plan_of(build, MATRIX, MATRIX).ops if isinstance(op, Loop)]
+    assert [op.op_name for op in loop.body.ops] == ["multiply"]
+    assert_executors_agree(build, MATRIX, MATRIX)
+
+
+def test_an_outer_product_is_elementwise():
+    def build(sd, x, y):
+        return np.einsum("ij,kj->kji", x, y)
+
+    assert "_contract" not in op_names(build, MATRIX, (3, 6))
+    assert_executors_agree(build, MATRIX, (3, 6))

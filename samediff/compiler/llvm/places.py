@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from enum import Enum, IntEnum
@@ -11,7 +11,7 @@ from samediff.compiler.expressions import Buffer, Storage
 from samediff.compiler.llvm.addressing import size_value
 from samediff.compiler.llvm.builder import Builder, Variable
 from samediff.compiler.llvm.library.interpreter import TUPLE_ITEMS, ArrayField, Context
-from samediff.compiler.llvm.library.records import get_pointer, put
+from samediff.compiler.llvm.library.records import get_pointer, new_record, put
 from samediff.compiler.llvm.library.workspace import IMPOSSIBLE_BYTES
 from samediff.compiler.llvm.values import POINTER, Value
 from samediff.compiler.schedule.memory import MemoryPlan
@@ -91,13 +91,6 @@ class Places:
             exact = (rough < IMPOSSIBLE_BYTES).select(exact, IMPOSSIBLE_BYTES) if atoms else exact
         return exact
 
-    def record(self, fields: Sequence[Value]) -> Value:
-        """The values side by side in memory, until the next record is made."""
-        record = self.builder.scratch(len(fields))
-        for i, value in enumerate(fields):
-            put(record, i, value)
-        return record
-
     # Memory.
 
     def address(self, buffer: Buffer) -> Value:
@@ -137,7 +130,7 @@ class Places:
         i = program.outputs.index(buffer)
         shape, dtype = program.output_shapes[i], get_pointer(context, len(Context) + i)
         self.stop_if(self.saturated_size(buffer.nbytes) >= IMPOSSIBLE_BYTES, Status.OUT_OF_MEMORY)
-        dimensions = self.record([self.size(size) for size in shape])
+        dimensions = new_record(self.builder, [self.size(size) for size in shape])
         array = self.builder.call(
             "samediff_new_array", POINTER, context, dtype, len(shape), dimensions
         )

@@ -11,16 +11,17 @@ from samediff.compiler.llvm.bounds import verify_list, verify_stacks
 from samediff.compiler.llvm.builder import Builder
 from samediff.compiler.llvm.kernel import emit_kernel
 from samediff.compiler.llvm.library.interpreter import Context
-from samediff.compiler.llvm.library.records import get, get_pointer
-from samediff.compiler.llvm.library.workspace import IMPOSSIBLE_BYTES
+from samediff.compiler.llvm.library.records import get, get_pointer, new_record, put
+from samediff.compiler.llvm.library.workspace import IMPOSSIBLE_BYTES, Workspace
 from samediff.compiler.llvm.places import Places, Status, Whole
-from samediff.compiler.llvm.task import emit_task
+from samediff.compiler.llvm.task import TASK_WORK, emit_task, start_tasks
 from samediff.compiler.llvm.values import POINTER, Value
 from samediff.compiler.steps import (
     Assert,
     Call,
     Choose,
     Define,
+    Once,
     Region,
     Repeat,
     RuntimeCall,
@@ -36,8 +37,6 @@ from samediff.graph.sizes import Atom, ceil_divide, product
 from samediff.ops.primitives.indexing import Nonzero
 from samediff.ops.primitives.lists import ListGet, ListOp, ListPut
 
-# The least work that is worth waking a thread for.
-_TASK_WORK = 120_000
 # Loops look for Ctrl-C after this much work, which is some tens of milliseconds at most.
 _WORK_BETWEEN_POLLS = 1 << 26
 # Stages of less work than this are inlined, so that their buffers can become registers.
@@ -99,7 +98,7 @@ class ProgramEmitter:
     def _task_count(self, region: Region) -> Value:
         builder, count = self._builder, self._builder.integer(self._program.threads)
         for most in (
-            self._places.saturated_size(region.pace) / _TASK_WORK,
+            self._places.saturated_size(region.pace) / TASK_WORK,
             self._places.size(ceil_divide(region.rows, region.quantum)),
         ):
             count = builder.intrinsic("smin", count, most)
@@ -107,13 +106,11 @@ class ProgramEmitter:
 
     @_step.register
     def _(self, region: Region) -> None:
-        builder, task = self._builder, emit_task(self._builder.module, region)
-        frame = self._places.record(self._arguments(task.buffers, task.symbols))
-        pool, tasks = (
-            get_pointer(self._places.get(Whole.CONTEXT), Context.POOL),
-            self._places.size(region.tasks.size),
+        task = emit_task(self._builder.module, region, self._program.threads)
+        pool = get_pointer(self._places.get(Whole.CONTEXT), Context.POOL)
+        start_tasks(
+            task, pool, self._arguments(task.buffers, task.symbols), self._places.get(region.tasks)
         )
-        builder.call("samediff_parallel", None, pool, builder.symbol(task.name), frame, tasks)
 
     @_step.register
     def _(self, repeat: Repeat) -> None:
@@ -175,6 +172,13 @@ class ProgramEmitter:
         outer.stop_if(status != Status.DONE, status)
 
     @_step.register
+    def _(self, once: Once) -> None:
+        workspace = self._places.get(Whole.WORKSPACE)
+        with self._builder.when(get(workspace, Workspace.IS_PREPARED) == 0, rare=True):
+            self.emit(once.steps)
+            put(workspace, Workspace.IS_PREPARED, 1)
+
+    @_step.register
     def _(self, swap: Swap) -> None:
         source, target = self._places.address(swap.source), self._places.address(swap.target)
         self._places.set(swap.source.memory, target)
@@ -206,8 +210,9 @@ class ProgramEmitter:
     ) -> Value:
         sizes = [self._places.get(symbol) for symbol in frame_symbols(call.op)]
         nowhere = self._builder.constant(0, POINTER)
-        frame = self._places.record(
-            [*sizes, *(self._places.address(b) if b else nowhere for b in (*arguments, *results))]
+        frame = new_record(
+            self._builder,
+            [*sizes, *(self._places.address(b) if b else nowhere for b in (*arguments, *results))],
         )
         number = self._op_numbers[call.op]
         self._places.stop_if(

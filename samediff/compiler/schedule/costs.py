@@ -131,6 +131,8 @@ class Estimate:
             or load.axes >= self._passes.keys()
         ):
             return math.inf
+        if load.is_constant:
+            return 0
         elements = math.prod(span.typical for span in tiling.spans if span.axis in load.axes)
         # What all of a region's tiles share is copied once.
         tiles = (

@@ -14,6 +14,7 @@ from samediff.graph.sizes import Dim, nominal
 _LARGEST_ON_STACK = 256
 _STACK_BUDGET = 32 << 10
 _LINE = 64
+_GIVEN = (Storage.INPUT, Storage.STORED, Storage.CONSTANT)
 
 
 @dataclass
@@ -124,7 +125,7 @@ class _Planner:
         for step in steps:
             touched = (x for b in (*step.writes, *step.reads) for x in self._partners.get(b, [b]))
             for buffer in dict.fromkeys(touched):
-                if buffer not in outer and buffer.storage not in (Storage.INPUT, Storage.STORED):
+                if buffer not in outer and buffer.storage not in _GIVEN:
                     touching.setdefault(buffer, []).append(step)
         dying: dict[Step, list[Buffer]] = {}
         for buffer, (first, *later) in touching.items():
@@ -144,6 +145,8 @@ class _Planner:
             for block in inner:
                 self.block(block, outer)
             for buffer in dying.get(step, ()):
+                if buffer.storage is Storage.PREPARED:
+                    continue
                 if buffer in self._ranges:
                     self._arena.give_back(self._ranges.pop(buffer))
                 elif (slot := self.plan.slots.get(buffer)) is not None:
@@ -167,6 +170,7 @@ class _Planner:
     def _fits_stack(self, buffer: Buffer) -> bool:
         if (
             not isinstance(nbytes := buffer.nbytes, int)
+            or buffer.storage is Storage.PREPARED
             or buffer in self._partners
             or buffer in self._crossing
         ):

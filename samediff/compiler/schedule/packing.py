@@ -6,7 +6,7 @@ import math
 from dataclasses import dataclass, field, replace
 
 from samediff.compiler.expressions import Axis, Buffer, Load, Rewriter
-from samediff.compiler.schedule.rows import SECOND_LEVEL_CACHE
+from samediff.compiler.schedule.rows import FIRST_LEVEL_CACHE, SECOND_LEVEL_CACHE
 from samediff.compiler.schedule.tiling import Span, Tiling
 from samediff.compiler.steps import Stage
 from samediff.graph.sizes import Dim, nominal
@@ -39,7 +39,10 @@ def with_packs(stage: Stage, tiling: Tiling) -> tuple[list[Pack], Stage]:
 
 
 def _thrashing_axis(stage: Stage, load: Load, tiling: Tiling) -> Axis | None:
-    """The tiled axis of an operand whose slice for one tile would not stay in cache as it lies."""
+    """The tiled axis of an operand whose slice for one tile would not stay in cache as it lies.
+
+    A constant is copied only once, so for that the gain of aligned vectors in order is enough.
+    """
     tiled = [s.axis for s in tiling.outer if s.axis in load.axes and tiling.width(s.axis) > 1]
     if not stage.reduced_axes or stage.triangle or len(tiled) != 1 or not tiling.can_pack(load):
         return None
@@ -53,7 +56,12 @@ def _thrashing_axis(stage: Stage, load: Load, tiling: Tiling) -> Axis | None:
     # Steps of a large power of two keep landing in the same few sets of the cache.
     occupied = depth * max(width, 64, math.gcd(step, 4096))
     is_spread_out = step > 2 * width and occupied > SECOND_LEVEL_CACHE // 2
-    return tiled[0] if is_spread_out and reuse >= _LEAST_REUSE else None
+    is_free = (
+        load.is_constant
+        and tiled[0] is tiling.vector
+        and nominal(load.buffer.nbytes) > FIRST_LEVEL_CACHE
+    )
+    return tiled[0] if (is_spread_out or is_free) and reuse >= _LEAST_REUSE else None
 
 
 def _packed(load: Load, along: Axis, tiling: Tiling) -> tuple[Pack, Load]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 
 from samediff.compiler.expressions import (
     Axis,
@@ -25,6 +26,7 @@ SECOND_LEVEL_CACHE = 1 << 20
 _WORK_FOR_A_CALL = 20_000
 _WORK_FOR_A_BYTE = 20
 _LARGEST_QUANTUM = 32
+_LEAST_SPLIT_WORK = 2_000_000
 # With fewer vectors of rows, a product would wait for its loads.
 _VECTORS_IN_A_PRODUCT = 4
 # Memory is fetched ahead only along pieces of about this many elements.
@@ -98,6 +100,30 @@ def hold_one_tile(region: Region, buffer: Buffer, axis: int) -> None:
     buffer.window = Window(
         axis, region.first.size, region.tile, region.task.size, region.tasks.size
     )
+
+
+def split_members(region: Region, threads: int) -> None:
+    """There may turn out to be a single row. Threads then share out each heavy stage's results."""
+    if isinstance(region.rows, int) or threads == 1:
+        return
+    for stage in region.members:
+        tiling = stage.tiling
+        assert tiling is not None
+        if nominal(stage.work) < _LEAST_SPLIT_WORK * nominal(region.rows):
+            continue
+        for i, span in enumerate(tiling.outer):
+            width, length = tiling.width(span.axis), span.length or 0
+            is_own = (
+                row_position(stage.place, span.axis) is not None
+                and span.axis not in stage.ordered_axes
+            )
+            if is_own and length > width and length % width == 0:
+                part = Region(length, {stage: span.axis}, tile=length, quantum=width)
+                tiling.outer[i] = replace(
+                    span, start=part.first.size, stop=part.last.size, multiple=width
+                )
+                region.splits[stage] = part
+                break
 
 
 def row_bytes(region: Region) -> Dim:

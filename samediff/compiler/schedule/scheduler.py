@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import groupby
 
-from samediff.compiler.expressions import Axis, Buffer
+from samediff.compiler.expressions import Axis, Buffer, Load, Storage
 from samediff.compiler.schedule.nest import Setting
 from samediff.compiler.schedule.packing import Pack, with_packs
 from samediff.compiler.schedule.regions import form_regions, row_position
@@ -17,11 +17,13 @@ from samediff.compiler.schedule.rows import (
     hold_one_tile,
     row_bytes,
     row_span,
+    split_members,
     sum_by_task,
 )
 from samediff.compiler.schedule.search import choose_tiling
 from samediff.compiler.schedule.tiling import Tiling
 from samediff.compiler.steps import (
+    Once,
     Program,
     Region,
     Repeat,
@@ -39,6 +41,8 @@ _CODE_TRADE_OFF = 0.15
 _TYPICAL_INSTRUCTIONS = 60
 # Loading LLVM and linking take as long as compiling this many stages.
 _FIXED_STAGES = 30
+# For code that runs only once, an instruction takes as long to compile as this many to run.
+_RUN_ONCE_PRICE = 50_000
 
 
 def schedule(program: Program, target: Target, threads: int) -> None:
@@ -46,6 +50,8 @@ def schedule(program: Program, target: Target, threads: int) -> None:
     scheduler = Scheduler(program, target, threads)
     for block in program.blocks:
         block[:] = scheduler.block(block, scheduler.setting)
+    if scheduler.once.steps:
+        program.steps.insert(0, scheduler.once)
 
 
 def _trips(step: Step) -> int:
@@ -65,6 +71,7 @@ class Scheduler:
         self._target, self._threads = target, threads
         steps = [step for step in nested_steps(program.all_steps) if not step.blocks]
         self._touches = Counter(buffer for step in steps for buffer in {*step.reads, *step.writes})
+        self.once = Once([])
         self._packs: set[Buffer] = set()
         time = _total_work(program.all_steps) / (target.vector_bytes / 4) + 20 * len(steps)
         price = _CODE_TRADE_OFF * time / (_TYPICAL_INSTRUCTIONS * (len(steps) + _FIXED_STAGES))
@@ -91,8 +98,17 @@ class Scheduler:
         return [*self._hoisted(step), step] if isinstance(step, Repeat) else [step]
 
     def _packing(self, packs: Sequence[Pack], setting: Setting) -> list[Step]:
-        self._packs.update(pack.target for pack in packs)
-        return [step for pack in packs for step in self.block([pack], setting)]
+        each_call = []
+        for pack in packs:
+            if isinstance(pack.value, Load) and pack.value.is_constant:
+                pack.target.storage = Storage.PREPARED
+                self.once.steps += self._step(
+                    pack, replace(self.setting, code_price=_RUN_ONCE_PRICE)
+                )
+            else:
+                self._packs.add(pack.target)
+                each_call += self.block([pack], setting)
+        return each_call
 
     def _hoisted(self, loop: Repeat) -> list[Step]:
         """Take out the packing of what the loop does not change."""
@@ -125,6 +141,7 @@ class Scheduler:
                 pack.tiling = self._member_tiling(region, pack, rows, setting)
                 region.members[pack] = rows
             region.members[stage] = axis
+        split_members(region, self._threads)
         for stage in region.setup:
             stage.tiling = choose_tiling(stage, setting)
         self._touches.update(total.target for total in totals)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from enum import IntEnum
 
@@ -35,3 +35,11 @@ def exported(
 def give_if(condition: Value, value: Value | int | None = None) -> None:
     with condition.builder.when(condition):
         condition.builder.give(value)
+
+
+def new_record(builder: Builder, fields: Sequence[Value]) -> Value:
+    """The values side by side in memory, until the function makes its next record."""
+    record = builder.scratch(len(fields))
+    for i, value in enumerate(fields):
+        put(record, i, value)
+    return record

@@ -23,6 +23,8 @@ class Workspace(IntEnum):
     VERSION_COUNT = 5
     VERSION_CAPACITY = 6
     CHUNK_BYTES = 7
+    # Whether the arena holds what is prepared from constants.
+    IS_PREPARED = 8
 
 
 class Slot(IntEnum):
