@@ -26,7 +26,7 @@ class Site(NamedTuple):
         return os.path.basename(self.filename) + (f":{self.line}" if self.line else "")
 
 
-# A line in a Python loop records many ops. One object for all leaves less for the collector to walk.
+# A line in a Python loop records many ops. Sharing its site leaves the collector less to walk.
 _shared_site = lru_cache(1024)(Site)
 
 
