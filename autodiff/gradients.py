@@ -24,6 +24,9 @@ from samediff.ops.primitives.indexing import iota
 from samediff.ops.primitives.lists import zeros_of
 from samediff.ops.primitives.movement import broadcast, reshaped
 
+# The ops that this module records. Each has the parameter whose dtypes its results have.
+DERIVATIVES = {"gradients": "x", "jacobian": "x", "jvp": "y"}
+
 
 def gradients(
     ys: Sequence[SDVariable],
@@ -43,7 +46,7 @@ def gradients(
 def _gradients(
     y: Sequence[SDVariable], x: Sequence[SDVariable], cotangent: Sequence[SDVariable]
 ) -> tuple[SDVariable, ...]:
-    _require_inexact(*x)  # An edit may have changed a dtype.
+    require_inexact(*x)  # An edit may have changed a dtype.
     seeds = [(value, broadcast(g, value.sizes)) for value, g in zip(y, cotangent)]
     if not current_scope().root.expands:
         return tuple(_to_be_expanded(source.type) for source in x)
@@ -68,7 +71,7 @@ def _jvp(
     y: Sequence[SDVariable], x: Sequence[SDVariable], tangent: Sequence[SDVariable]
 ) -> tuple[SDVariable, ...]:
     """A gradient is linear in its cotangent. Its own gradient in that is the transposed map."""
-    _require_inexact(*x)
+    require_inexact(*x)
     tangent = [broadcast(t, source.sizes) if t.type.weak else t for source, t in zip(x, tangent)]
     for source, direction in zip(x, tangent):
         require_same_shape(direction.sizes, source.sizes, "the tangent", "its variable")
@@ -91,7 +94,7 @@ def jacobian(y: SDVariable, x: SDVariable, name: str | None = None) -> SDVariabl
 
 @composite
 def _jacobian(y: SDVariable, x: SDVariable) -> SDVariable:
-    _require_inexact(x)
+    require_inexact(x)
     if not current_scope().root.expands:
         return _to_be_expanded(TensorType(x.dtype, y.sizes + x.sizes))
     tall = isinstance(x.size, int) and (not isinstance(y.size, int) or y.size > 4 * x.size)
@@ -119,7 +122,7 @@ def _to_be_expanded(described: TensorType) -> SDVariable:
 
 def _prepare(ys: Sequence[SDVariable], xs: Sequence[SDVariable]) -> None:
     """Refuse a derivative that cannot exist, and keep `xs` apart from equal values."""
-    _require_inexact(*ys, *xs)
+    require_inexact(*ys, *xs)
     ops, _ = ancestors(ys, older_than(xs))
     lacking = [op for op in ops if type(op).do_diff is DifferentialFunction.do_diff]
     if lacking:
@@ -131,7 +134,7 @@ def _prepare(ys: Sequence[SDVariable], xs: Sequence[SDVariable]) -> None:
         x.watched = True
 
 
-def _require_inexact(*variables: SDVariable) -> None:
+def require_inexact(*variables: SDVariable) -> None:
     for x in variables:
         if not is_inexact(x.dtype):
             raise GradientError(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from samediff.autodiff.gradients import DERIVATIVES
 from samediff.errors import GradientError
 from samediff.graph.dtypes import kind
 from samediff.graph.graph import Graph
@@ -13,7 +14,7 @@ def loss_variables(graph: Graph) -> list[SDVariable]:
     if graph.losses:
         return list(graph.losses)
     # Taking a gradient neither uses up the loss nor makes a new one.
-    ops = [op for op in graph.ops if op.op_name not in ("gradients", "jacobian", "jvp")]
+    ops = [op for op in graph.ops if op.op_name not in DERIVATIVES]
     consumed = {x for op in ops for x in op.args}
     floats = [y for op in ops for y in op.outputs if y not in consumed and kind(y.dtype) == "f"]
     floats = [y for y in floats if y.type.element is None]

@@ -162,9 +162,10 @@ def hessian_of_regression(fw, n):
 
 
 def hessian_of_rosenbrock(fw, n):
-    return fw.hessian(lambda x: (100 * (x[1:] - x[:-1] ** 2) ** 2 + (1 - x[:-1]) ** 2).sum()), [
-        (n,)
-    ]
+    def f(x):
+        return (100 * (x[1:] - x[:-1] ** 2) ** 2 + (1 - x[:-1]) ** 2).sum()
+
+    return fw.hessian(f), [(n,)]
 
 
 def hessian_of_pairs(fw, n):

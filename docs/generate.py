@@ -13,7 +13,7 @@ import numpy as np
 import scipy.special
 
 from samediff import SameDiff, ops
-from samediff.namespaces import Bound, public_ops
+from samediff.front.namespaces import Bound, public_ops
 from samediff.ops import dispatch
 
 ROOT = Path(__file__).parent.parent
@@ -33,7 +33,7 @@ BASE_OPS = '''\
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from samediff.namespaces import Bound
+    from samediff.front.namespaces import Bound
     from samediff.ops import base
 
 

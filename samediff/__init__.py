@@ -1,5 +1,8 @@
 """Computation graphs with inferred dtypes and gradients, compiled to native CPU code."""
 
+from importlib import import_module
+from typing import Any
+
 from samediff.autodiff.transforms import custom_gradient
 from samediff.errors import SameDiffError
 from samediff.graph.composite import composite
@@ -30,3 +33,12 @@ __all__ = [
     "import_onnx",
     "import_tensorflow",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """What would slow the import down loads on first use."""
+    if name == "training":
+        return import_module("samediff.training")
+    if name == "__version__":
+        return import_module("importlib.metadata").version("samediff")
+    raise AttributeError(f"module 'samediff' has no attribute {name!r}")

@@ -134,7 +134,10 @@ class NonFiniteError(SameDiffError, FloatingPointError):
 
 def suggest(name: str, known: Iterable[str]) -> str | None:
     """A hint that offers the known name nearest to a misspelt one."""
-    matches = get_close_matches(name, list(known), n=1, cutoff=0.5)
+    known = list(known)
+    # One that differs only in case, or that it abbreviates, is likelier than one that is as near.
+    longer = [other for other in known if len(name) > 2 and other.lower().startswith(name.lower())]
+    matches = sorted(longer, key=len) or get_close_matches(name, known, n=1, cutoff=0.5)
     return f"Did you mean {matches[0]!r}?" if matches else None
 
 

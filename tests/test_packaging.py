@@ -84,8 +84,9 @@ def test_an_install_works_beside_a_users_own_ops_module(requirement, source, tmp
 
 
 def test_importing_loads_no_heavy_library():
-    script = "import sys, samediff; print(*sys.modules)"
+    script = "import sys, samediff; samediff.SameDiff(); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout
     assert "samediff" in loaded.split()
     heavy = {"llvmlite", "scipy", "networkx", "ml_dtypes", "onnx", "mpi4py", "pygraphviz"}
+    heavy |= {"numpy.random", "samediff.training", "samediff.diagnostics", "zipfile"}
     assert not heavy & set(loaded.split())

@@ -16,7 +16,6 @@ from samediff.diagnostics.unfolding import Part, Unfolded
 from samediff.graph.dtypes import DataType, is_inexact, kind
 from samediff.graph.function import DifferentialFunction
 from samediff.graph.graph import Graph
-from samediff.graph.scope import Scope
 from samediff.graph.traversal import ancestors
 from samediff.graph.variable import SDVariable
 from samediff.passes.plan import Request
@@ -199,7 +198,7 @@ def _kernels(graph: Graph, backward: bool) -> list[list[Provenance]]:
     """Whom each fused kernel works for, in computing the outputs and the loss's gradients."""
     wanted = graph.outputs()
     if backward:
-        with Scope(graph, scratch=True).entered():
+        with graph.aside():
             wanted = [*wanted, *gradients(loss_variables(graph), graph.trainable())]
     inputs = [x for x in ancestors(wanted)[1] if x.value is None]
     function = Function(

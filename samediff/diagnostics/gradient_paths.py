@@ -7,9 +7,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
+from samediff.autodiff.gradients import DERIVATIVES, require_inexact
 from samediff.diagnostics.reports import Finding, Report, describe_op, describe_site
 from samediff.diagnostics.unfolding import bodies_in
-from samediff.errors import GradientError, SameDiffError
+from samediff.errors import SameDiffError
 from samediff.graph.composite import CompositeOp
 from samediff.graph.dtypes import BOOL, is_complex, is_inexact
 from samediff.graph.function import DifferentialFunction
@@ -21,7 +22,7 @@ from samediff.ops.primitives.control import Branch, Loop
 from samediff.ops.primitives.elementwise import Cast, Elementwise
 
 # Composites whose gradients do not come from the ops that inference sees in them.
-_OPAQUE = ("custom_gradient", "gradients", "jacobian", "jvp")
+_OPAQUE = ("custom_gradient", *DERIVATIVES)
 
 
 @dataclass(frozen=True)
@@ -56,10 +57,7 @@ class GradientReport(Report):
 
 
 def explain_gradient(y: SDVariable, x: SDVariable) -> GradientReport:
-    if not is_inexact(x.dtype):
-        raise GradientError(
-            f"{x.label} is {x.dtype}, and only floats and complex numbers have gradients"
-        )
+    require_inexact(x)
     paths = Paths(ancestors([y])[0])
     if x in paths.behind([y], smooth=True):
         return GradientReport(y, x, "connected")

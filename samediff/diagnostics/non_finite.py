@@ -18,7 +18,6 @@ from samediff.diagnostics.reports import Finding, Report, describe_op, describe_
 from samediff.diagnostics.tape import Entry, Tape
 from samediff.graph.dtypes import Array, is_complex
 from samediff.graph.function import DifferentialFunction
-from samediff.graph.scope import Scope
 from samediff.graph.site import Site
 from samediff.graph.variable import SDVariable
 from samediff.ops.primitives.control import Loop
@@ -119,15 +118,19 @@ def explain_nan(
     training: bool,
     *,
     only_gradients: bool = False,
+    checkpoints: bool = False,
 ) -> NanReport:
-    """The report on the first that is not finite: of `ys`, then of their gradients for `wrt`."""
+    """The report on the first that is not finite: of `ys`, then of their gradients for `wrt`.
+
+    With `checkpoints`, loops keep theirs, which saves memory but hides their backward iterations.
+    """
     subjects = [] if only_gradients else [(y.label, y) for y in ys]
-    with Scope(ys[0].graph, scratch=True).entered():  # The user's graph gains nothing.
+    with ys[0].graph.aside():
         found = gradients(ys, wrt) if wrt else []
     subjects += [(f"the gradient for {x.label}", g) for x, g in zip(wrt, found)]
     request = Request(list(feeds), [y for _, y in subjects], {}, training)
     require_inputs(request.inputs, request.outputs)
-    tape = Tape(request, converted_feeds(request.inputs, list(feeds.values())))
+    tape = Tape(request, converted_feeds(request.inputs, list(feeds.values())), checkpoints)
     with np.errstate(all="ignore"):
         for (subject, _), result in zip(subjects, tape.results):
             faulty, nans = ~np.isfinite(result), int(np.isnan(result).sum())

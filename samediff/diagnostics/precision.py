@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from samediff.autodiff.gradients import DERIVATIVES
 from samediff.diagnostics.promotions import widening_operands
 from samediff.diagnostics.reports import Finding, Report, describe_op, describe_site
-from samediff.diagnostics.summary import in_scope
 from samediff.diagnostics.unfolding import bodies_in
 from samediff.errors import DTypeError
 from samediff.graph.dtypes import FLOAT64, Array, DataType, as_dtype, kind
@@ -25,8 +25,6 @@ from samediff.graph.variable import SDVariable
 from samediff.ops.primitives.elementwise import cast
 from samediff.runtime.session import Session
 
-# Their arguments are the variables that a derivative is about, which a cast would replace.
-_DERIVATIVES = ("gradients", "jacobian", "jvp")
 _MOST_SHOWN = 5
 
 
@@ -34,7 +32,7 @@ def convert_precision(graph: Graph, dtype: DataType, keep: Iterable[str]) -> Non
     """Make all floats `dtype`, but for the variables and scopes in `keep`. Give it a copy."""
     if kind(dtype) != "f":
         raise DTypeError(f"the precision must be a float dtype, not {dtype}")
-    kept = {x for name in keep for x in _named(graph, name)}
+    kept = {x for name in keep for x in graph.covered_by(name)}
     before = {x: x.dtype for x in graph.variables.values()}
     with np.errstate(over="ignore"):
         for x in before:
@@ -53,7 +51,7 @@ def convert_precision(graph: Graph, dtype: DataType, keep: Iterable[str]) -> Non
         is_kept = not kept.isdisjoint(op.outputs)
         if not is_kept:
             _set_dtype_properties(op, dtype)
-        if op.op_name not in _DERIVATIVES:
+        if op.op_name not in DERIVATIVES:  # A cast would replace the variable that it is about.
             op.args = tuple(
                 as_type(x, before[x] if is_kept else dtype) if _is_float(x.type) else x
                 for x in op.args
@@ -69,12 +67,6 @@ def convert_precision(graph: Graph, dtype: DataType, keep: Iterable[str]) -> Non
     with editing(graph) as edit:  # It moves the new casts in front of their readers.
         for op in graph.ops:
             edit.set_args(op, op.args)
-
-
-def _named(graph: Graph, name: str) -> list[SDVariable]:
-    is_scope = any(other.startswith(name.removesuffix("/") + "/") for other in graph.variables)
-    own = [graph.find(name)] if name in graph.variables or not is_scope else []
-    return own + (in_scope(graph, name) if is_scope else [])
 
 
 def _is_float(described: TensorType) -> bool:

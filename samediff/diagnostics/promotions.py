@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from samediff.autodiff.gradients import DERIVATIVES
 from samediff.diagnostics.reports import Finding, Report, counted, describe_op, describe_site
 from samediff.diagnostics.unfolding import Unfolded
 from samediff.errors import SameDiffError
@@ -18,8 +19,6 @@ from samediff.graph.traversal import ancestors
 from samediff.graph.types import TensorType
 from samediff.graph.variable import SDVariable
 
-# Ops whose results take their dtypes from this argument, whatever the others are.
-_DERIVATIVES = {"gradients": "x", "jacobian": "x", "jvp": "y"}
 _MOST_SINGLE_TRIALS = 8
 _MOST_ORIGINS = 3
 
@@ -114,8 +113,8 @@ class _Inquiry:
         op = x.creator
         if x in self._graph.passed or op is None:
             return self._graph.passed.get(x, [])
-        if isinstance(op, CompositeOp) and op.op_name in _DERIVATIVES:
-            like = op.arguments(self._graph.args[op])[_DERIVATIVES[op.op_name]]
+        if isinstance(op, CompositeOp) and op.op_name in DERIVATIVES:
+            like = op.arguments(self._graph.args[op])[DERIVATIVES[op.op_name]]
             return [like[_position(x)] if isinstance(like, tuple) else like]
         return self._graph.args[op] if op.__dict__.get("dtype") is None else ()
 
@@ -148,7 +147,7 @@ class _Inquiry:
         op, givers = y.creator, self._heirs[y]
         assert op is not None
         self._origins[y] = _first([z for x in givers for z in self._origins_of(x)]) or [y]
-        if y in self._graph.passed or op.op_name in _DERIVATIVES:
+        if y in self._graph.passed or op.op_name in DERIVATIVES:
             self._narrowed[y] = promote(*[self._type(x).dtype for x in givers] or [self._dtype])
             return []
         args = self._operands(y)
@@ -189,7 +188,7 @@ def _narrower(result: DataType, operands: set[DataType], usual: DataType) -> Dat
 def widened_by(op: DifferentialFunction, graph: Unfolded) -> list[SDVariable]:
     """The arguments that make the result of this one op wider than it would be."""
     y, args = op.output, graph.args[op]
-    if y in graph.passed or op.op_name in _DERIVATIVES or op.__dict__.get("dtype") is not None:
+    if y in graph.passed or op.op_name in DERIVATIVES or op.__dict__.get("dtype") is not None:
         return []
     types, now = [graph.type_of(x) for x in args], graph.type_of(y).dtype
     target = _narrower(now, {t.dtype for t in types if not t.weak}, FLOAT32)

@@ -99,8 +99,7 @@ def summary(graph: Graph, depth: int | None, scope: str | None, max_rows: int | 
 
 
 def in_scope(graph: Graph, scope: str | None) -> list[SDVariable]:
-    prefix = f"{scope.removesuffix('/')}/" if scope else ""
-    variables = [x for name, x in graph.variables.items() if name.startswith(prefix)]
+    variables = graph.in_scope(scope) if scope else list(graph.variables.values())
     if scope and not variables:
         hint = suggest(scope, {name.rpartition("/")[0] for name in graph.variables} - {""})
         raise UnknownNameError(f"the graph has no name scope {scope!r}", hint)

@@ -46,12 +46,22 @@ class _UnmergedExpansion(_Unmerged, Expansion):
     pass
 
 
+class _WithoutCheckpoints(_UnmergedExpansion):
+    """The gradient of each loop then runs backward through the steps one by one."""
+
+    def record_primitive(self, op: DifferentialFunction) -> tuple[SDVariable, ...]:
+        if isinstance(op, Loop):
+            op.checkpoint = False
+        return super().record_primitive(op)
+
+
 @dataclass
 class _Pass:
     """A loop that is running, with the items of its steps so far."""
 
     op: Loop
     limit: int
+    checkpoints: bool
     rows: list[Sequence[Array]]
 
     @property
@@ -59,15 +69,17 @@ class _Pass:
         """The step of the user's loop. It is lost in the stages of a checkpointed gradient."""
         if not self.op.backward:
             return (len(self.rows),)
-        in_stages = getattr(self.op.source, "checkpoint", False)
+        in_stages = self.checkpoints and getattr(self.op.source, "checkpoint", False)
         return () if in_stages else (self.limit - 1 - len(self.rows),)
 
 
 class Tape(NumpyExecutor):
     """`entries` are in the order of the run, by the id of their result. Nothing is updated."""
 
-    def __init__(self, request: Request, arrays: tuple[Array, ...]) -> None:
-        plan = expand(request, [array.shape for array in arrays], _UnmergedExpansion)
+    def __init__(self, request: Request, arrays: tuple[Array, ...], checkpoints: bool) -> None:
+        self._checkpoints = checkpoints
+        kind = _UnmergedExpansion if checkpoints else _WithoutCheckpoints
+        plan = expand(request, [array.shape for array in arrays], kind)
         self.plan = copy_plan(Plan(plan.inputs, plan.outputs, {}, plan.conditions), _Unmerged())
         named = {id(x.value): x for x in ancestors(request.outputs)[1] if x.name}
         self._leaves = {x: named[id(x.value)] for x in self.plan.stored if id(x.value) in named}
@@ -111,7 +123,7 @@ class Tape(NumpyExecutor):
         return results
 
     def _loop(self, op: Loop, values: Values, sizes: Sizes) -> list[Array]:
-        self._passes.append(_Pass(op, int(substitute(op.limit or 0, sizes)), []))
+        self._passes.append(_Pass(op, int(substitute(op.limit or 0, sizes)), self._checkpoints, []))
         outputs = [read_only(y) for y in super()._loop(op, values, sizes)]
         for stack, items in zip(outputs[1 + len(op.state) :], zip(*self._passes.pop().rows)):
             if _is_faulty(stack):

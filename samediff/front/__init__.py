@@ -1,1 +1,5 @@
-"""The methods of SameDiff, by topic."""
+"""The methods of SameDiff, a module for each topic.
+
+Training, files and diagnostics would double the time of `import samediff`, so the methods that
+need them import them.
+"""

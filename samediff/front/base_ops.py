@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from samediff.namespaces import Bound
+    from samediff.front.namespaces import Bound
     from samediff.ops import base
 
 

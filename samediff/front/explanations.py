@@ -2,34 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from numpy.typing import DTypeLike
 
-from samediff.diagnostics import (
-    dot,
-    drawing,
-    gradient_paths,
-    networks,
-    non_finite,
-    precision,
-    promotions,
-    summary,
-)
-from samediff.errors import GraphError, NonFiniteError, SameDiffError
-from samediff.formats.atomic import PathLike, replacing
+from samediff.errors import GraphError
 from samediff.front.files import Files
 from samediff.graph.dtypes import as_dtype
 from samediff.graph.trees import leaves
-from samediff.graph.variable import Feeds, Reference, SDVariable
+from samediff.graph.variable import Feeds, Reference, References, SDVariable
 from samediff.runtime.feeds import fed_placeholders
-from samediff.training.objective import Objective
 
 if TYPE_CHECKING:
     import networkx
+
+    from samediff.diagnostics.gradient_paths import GradientReport
+    from samediff.diagnostics.non_finite import NanReport
+    from samediff.diagnostics.precision import PrecisionReport
+    from samediff.diagnostics.promotions import DTypeReport
+    from samediff.diagnostics.summary import Summary
+    from samediff.formats.atomic import PathLike
 
 
 class Explanations(Files):
@@ -37,11 +30,13 @@ class Explanations(Files):
 
     def summary(
         self, depth: int | None = None, *, scope: str | None = None, max_rows: int | None = 200
-    ) -> summary.Summary:
+    ) -> Summary:
         """A table of the variables (of one name `scope`): op, dtype, shape, size and line.
 
         Scopes below `depth` levels fold into one row each; by default as few as `max_rows` needs.
         """
+        from samediff.diagnostics import summary
+
         return summary.summary(self.graph, depth, scope, max_rows)
 
     def _repr_html_(self) -> str:
@@ -61,6 +56,9 @@ class Explanations(Files):
         `backward` adds the loss's gradients. `fused` boxes the ops by compiled kernel, in place of
         name scopes and bodies.
         """
+        from samediff.diagnostics import dot, drawing
+        from samediff.formats.atomic import replacing
+
         form = dot.format_of(Path(path))
         picture = drawing.diagram(self.graph, depth, scope, backward, fused).render(form)
         with replacing(path) as draft:
@@ -68,14 +66,20 @@ class Explanations(Files):
 
     def to_networkx(self) -> networkx.DiGraph[str]:
         """A node for each variable, by name, and an edge to each result from what its op reads."""
+        from samediff.diagnostics import networks
+
         return networks.to_networkx(self.graph)
 
-    def explain_dtype(self, variable: Reference) -> promotions.DTypeReport:
+    def explain_dtype(self, variable: Reference) -> DTypeReport:
         """Each operand that widened `variable`: its line, the rule, and the cast that avoids it."""
+        from samediff.diagnostics import promotions
+
         return promotions.explain_dtype(self[variable])
 
-    def explain_gradient(self, y: Reference, x: Reference) -> gradient_paths.GradientReport:
+    def explain_gradient(self, y: Reference, x: Reference) -> GradientReport:
         """Whether the gradient of `y` reaches `x`; if `y` depends on it, which ops stop it."""
+        from samediff.diagnostics import gradient_paths
+
         return gradient_paths.explain_gradient(self._outer(y), self._outer(x))
 
     def explain_nan(
@@ -85,20 +89,22 @@ class Explanations(Files):
         *,
         wrt: Reference | None = None,
         training: bool = False,
-    ) -> non_finite.NanReport:
+    ) -> NanReport:
         """The ops that made the NaNs and infinities in `variable`, or in its gradient for `wrt`.
 
         It runs on NumPy, with the random values that the next call would draw.
         """
+        from samediff.diagnostics import non_finite
+
         xs = [] if wrt is None else [self._outer(wrt)]
         fed = fed_placeholders(self.graph, feeds)
         ys = [self._outer(variable)]
         return non_finite.explain_nan(ys, xs, fed, training, only_gradients=bool(xs))
 
-    def with_precision(
-        self, dtype: DTypeLike, *, keep: Reference | Sequence[Reference] = ()
-    ) -> Self:
+    def with_precision(self, dtype: DTypeLike, *, keep: References = ()) -> Self:
         """A copy whose floats are all `dtype`, but for the variables and name scopes in `keep`."""
+        from samediff.diagnostics import precision
+
         copy = self.dup()
         names = [x if isinstance(x, str) else self[x].name for x in leaves(keep)]
         precision.convert_precision(copy.graph, as_dtype(dtype), names)
@@ -109,9 +115,11 @@ class Explanations(Files):
         dtype: DTypeLike,
         feeds: Feeds | None = None,
         *wanted: Reference,
-        keep: Reference | Sequence[Reference] = (),
-    ) -> precision.PrecisionReport:
+        keep: References = (),
+    ) -> PrecisionReport:
         """How far `with_precision` moves `wanted` (by default `outputs()`), and at which ops."""
+        from samediff.diagnostics import precision
+
         named = {x.name: value for x, value in fed_placeholders(self.graph, feeds).items()}
         outputs = [self._outer(y).name for y in wanted] or self.outputs()
         copies = self.dup().graph, self.with_precision(dtype, keep=keep).graph
@@ -125,20 +133,3 @@ class Explanations(Files):
                 "Ask about a result of the loop or branch.",
             )
         return variable
-
-    @contextmanager
-    def _explaining_bad_steps(self) -> Iterator[None]:
-        """Add the cause to the error of a training step that is not finite."""
-        try:
-            yield
-        except NonFiniteError as error:
-            config = self.training_state.config
-            with suppress(SameDiffError, MemoryError):  # The first error matters more.
-                if error.feeds is not None and config is not None:
-                    goal = Objective(self.graph, config)
-                    fed = fed_placeholders(self.graph, error.feeds)
-                    report = non_finite.explain_nan(goal.losses, goal.weights, fed, training=True)
-                    if not report.is_finite:
-                        error.report = report
-                        error.context += str(report).splitlines()
-            raise

@@ -5,9 +5,10 @@ from __future__ import annotations
 from contextlib import AbstractContextManager
 
 from samediff.errors import GraphError
+from samediff.front.core import Core
 from samediff.graph.editing import require_listed
 from samediff.graph.function import DifferentialFunction
-from samediff.graph.graph import Graph
+from samediff.graph.names import is_in_scope
 from samediff.graph.trees import leaves
 from samediff.graph.variable import Reference, SDVariable
 
@@ -15,16 +16,11 @@ from samediff.graph.variable import Reference, SDVariable
 OpReference = DifferentialFunction | Reference
 
 
-class Lookups:
-    graph: Graph
-
-    def __getitem__(self, name: Reference) -> SDVariable:
-        return self.graph.find(name)
-
+class Lookups(Core):
     def __contains__(self, name: str) -> bool:
         return name in self.graph.variables
 
-    get_variable, has_variable = __getitem__, __contains__
+    get_variable, has_variable = Core.__getitem__, __contains__
 
     def variables(self) -> list[SDVariable]:
         return list(self.graph.variables.values())
@@ -85,11 +81,7 @@ class Lookups:
 
     def get_variables_in_scope(self, scope: str) -> list[SDVariable]:
         """Those whose names start with `scope/`."""
-        return [x for x in self.variables() if _is_in(scope, x.name)]
+        return self.graph.in_scope(scope)
 
     def get_ops_in_scope(self, scope: str) -> list[DifferentialFunction]:
-        return [op for op in self.graph.ops if _is_in(scope, op.own_name)]
-
-
-def _is_in(scope: str, name: str) -> bool:
-    return name.startswith(scope.removesuffix("/") + "/")
+        return [op for op in self.graph.ops if is_in_scope(op.own_name, scope)]

@@ -24,7 +24,7 @@ from samediff.graph.scope import Scope, scope_of
 from samediff.graph.seams import differentiation
 from samediff.graph.sizes import Shape
 from samediff.graph.trees import leaves, map_tree, with_leaves
-from samediff.graph.types import TensorType
+from samediff.graph.types import AxisName, TensorType
 from samediff.graph.variable import SDVariable, as_variable, variables_in
 
 P = ParamSpec("P")
@@ -301,6 +301,8 @@ def _frozen(value: Any, operands: list[SDVariable]) -> Any:
         return _frozen(value.tolist(), operands)
     if type(value) in (tuple, list, range):
         return tuple([_frozen(item, operands) for item in value])
+    if isinstance(value, AxisName):
+        return str(value)
     if isinstance(value, slice):
         return slice(*_frozen((value.start, value.stop, value.step), operands))
     return value

@@ -14,8 +14,11 @@ _KIND_ORDER = {"b": 0, "u": 1, "i": 1, "f": 2, "c": 3}
 
 def convert(value: Any, dtype: DataType, role: str) -> Array:
     """`value` as an aligned, C-ordered array of `dtype`, cast only within its kind or upward."""
-    if type(value) is not np.ndarray and np.ma.is_masked(value):  # np.ma is slow to load.
+    is_subclass = isinstance(value, np.ndarray) and type(value) is not np.ndarray
+    if is_subclass and np.ma.is_masked(value):  # np.ma is slow to load.
         raise FeedTypeError(f"{role} has masked elements", "Fill them first, with .filled(value).")
+    if isinstance(value, dict):
+        raise FeedTypeError(f"{role} must be an array, not a dict")
     try:
         array = np.asarray(value)
     except SameDiffError:

@@ -222,7 +222,7 @@ def check_trainable(role: VariableType, dtype: DataType, name: str | None) -> No
     if role is VariableType.VARIABLE and not is_inexact(dtype):
         raise DTypeError(
             f"variable {name!r} would be {dtype}, but only floats and complex numbers are trained",
-            "Give it float values, or make it a constant.",
+            "Give it float values or a shape=, or make it a constant.",
         )
 
 

@@ -20,7 +20,7 @@ from samediff.graph.dtypes import UINT64, Array, DataType
 from samediff.graph.editing import check_loss, check_trainable, editing, replace_arg
 from samediff.graph.function import DifferentialFunction
 from samediff.graph.inference import infer_downstream
-from samediff.graph.names import Names
+from samediff.graph.names import Names, is_in_scope
 from samediff.graph.replay import provenance
 from samediff.graph.scope import Recorder, require_present
 from samediff.graph.site import Site, callers_site
@@ -45,6 +45,7 @@ class Graph(Recorder):
         self.declared_outputs: list[SDVariable] = []
         # The lines that declared placeholders, variables and constants. Files do not keep them.
         self.leaf_sites: dict[SDVariable, Site] = {}
+        self._axis_names: set[str] = set()
         self.version = 0
         self.inferred: dict[Any, Any] = {}
         self.random_streams = 0
@@ -91,6 +92,7 @@ class Graph(Recorder):
         leaf = SDVariable(self, type, role, value=value)
         check_trainable(role, type.dtype, name)
         self._list(leaf, self.names.claim(name, "sd_var"))
+        self._axis_names.update(axis for axis in leaf.shape or () if isinstance(axis, str))
         return leaf
 
     def find(self, reference: Reference) -> SDVariable:
@@ -108,8 +110,16 @@ class Graph(Recorder):
             raise UnknownNameError(f"the graph has no variable named {reference!r}", hint)
         return self.variables[reference]
 
+    def in_scope(self, scope: str) -> list[SDVariable]:
+        return [x for name, x in self.variables.items() if is_in_scope(name, scope)]
+
+    def covered_by(self, name: str) -> list[SDVariable]:
+        """The variable of this name, and those in the name scope of this name."""
+        own = [self.variables[name]] if name in self.variables else []
+        return own + self.in_scope(name) or [self.find(name)]
+
     def variable_or_axis(self, name: str) -> SDVariable | str:
-        if not any(name in (x.shape or ()) for x in self.placeholders()):
+        if name not in self._axis_names:
             return self.find(name)
         if name in self.variables:
             raise GraphError(

@@ -47,6 +47,10 @@ class Names:
         return name
 
 
+def is_in_scope(name: str, scope: str) -> bool:
+    return name.startswith(scope.removesuffix("/") + "/")
+
+
 def _valid(name: object) -> str:
     if not isinstance(name, str) or not name:
         raise GraphError(f"a name must be a non-empty string, not {name!r}")

@@ -2,12 +2,23 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from collections.abc import Callable
+from operator import add, floordiv, index, mod, mul, sub
+from typing import Any, NamedTuple
 
 from samediff.errors import ShapeError
 from samediff.graph.dtypes import DataType, WeakOrDataType
 from samediff.graph.scope import require_zero
-from samediff.graph.sizes import Dim, Shape, Size, Symbol, format_size, sources, unknowns
+from samediff.graph.sizes import (
+    Dim,
+    Shape,
+    Size,
+    Symbol,
+    format_size,
+    named_size,
+    sources,
+    unknowns,
+)
 
 _PYTHON_TYPES = {"i": int, "u": int, "f": float, "c": complex}
 
@@ -55,6 +66,32 @@ def joined_element(a: TensorType | None, b: TensorType | None) -> TensorType | N
         require_zero(m - n, ShapeError(reason))
     first = a.sizes[0] if a.sizes[0] == b.sizes[0] else UNEVEN
     return TensorType(a.dtype, (first, *a.sizes[1:]))
+
+
+def _on_sizes(operation: Callable[[Any, Any], Any], reflected: bool = False) -> Any:
+    def method(name: AxisName, other: Any) -> Any:
+        size = named_size(other) if isinstance(other, AxisName) else other
+        own = str(name) if isinstance(size, str) else named_size(name)
+        return operation(size, own) if reflected else operation(own, size)
+
+    return method
+
+
+class AxisName(str):
+    """An open axis in `shape`. It computes as its size does, where a string would be repeated.
+
+    >>> AxisName("batch") * 3 - 1
+    3*batch-1
+    """
+
+    __add__, __radd__ = _on_sizes(add), _on_sizes(add, reflected=True)
+    __sub__, __rsub__ = _on_sizes(sub), _on_sizes(sub, reflected=True)
+    __mul__, __rmul__ = _on_sizes(mul), _on_sizes(mul, reflected=True)
+    __floordiv__, __rfloordiv__ = _on_sizes(floordiv), _on_sizes(floordiv, reflected=True)
+    __mod__, __rmod__ = _on_sizes(mod), _on_sizes(mod, reflected=True)
+
+    def __index__(self) -> int:
+        return index(named_size(self))
 
 
 def axis_name(size: Dim) -> str | None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from enum import Enum
 from html import escape
 from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
@@ -18,7 +18,7 @@ from samediff.graph.scope import Scope, current_scope, scope_of
 from samediff.graph.seams import operators
 from samediff.graph.sizes import Dim, Shape, Size, product
 from samediff.graph.trees import leaves
-from samediff.graph.types import TensorType, axis_name
+from samediff.graph.types import AxisName, TensorType, axis_name
 
 if TYPE_CHECKING:
     from samediff.graph.function import DifferentialFunction
@@ -66,7 +66,8 @@ class SDVariable(ArrayMethods):
         """For each axis its size, its name, or None. None as a whole if the rank is unknown."""
         if self.type.sizes is None:
             return None
-        return tuple(n if isinstance(n, int) else axis_name(n) for n in self.type.sizes)
+        named = [n if isinstance(n, int) else axis_name(n) for n in self.type.sizes]
+        return tuple(AxisName(n) if isinstance(n, str) else n for n in named)
 
     @property
     def sizes(self) -> Shape:
@@ -134,7 +135,12 @@ class SDVariable(ArrayMethods):
     def __len__(self) -> int:
         if not self.sizes:
             raise UnsupportedError(f"{self.label} is a scalar, which has no length")
-        return int(self.sizes[0])
+        if not isinstance(self.sizes[0], int):
+            raise ShapeError(
+                f"{self.label} is {self.type}, whose length is known only at run time",
+                "Compute with x.sizes[0], and go through its rows with sd.scan or sd.vmap.",
+            )
+        return self.sizes[0]
 
     def __iter__(self) -> Iterator[SDVariable]:
         return (self[i] for i in range(len(self)))
@@ -146,13 +152,21 @@ class SDVariable(ArrayMethods):
         )
 
     def __array__(self, *args: Any, **kwargs: Any) -> NoReturn:
+        if self.value is None:
+            reason, call = "has no value yet", ".eval(feeds)"
+        else:
+            reason, call = "belongs to a graph", ".get_arr()"
         raise UnsupportedError(
-            f"{self.label} has no value yet, so it cannot become an array or a number",
-            "Call .eval(feeds) for its value. Join variables with np.stack, and wrap an array"
-            " in sd.constant before indexing it with a variable.",
+            f"{self.label} {reason}, so it cannot become an array or a number",
+            f"Call {call} for its value. Join variables with np.stack, and wrap an array"
+            " in sd.constant before indexing it with a variable.\n  Of SciPy, only the ufuncs"
+            " in scipy.special take variables; sd.math, sd.nn and sd.linalg have much of the rest.",
         )
 
     __float__ = __int__ = __complex__ = item = tolist = __array__
+
+    def __format__(self, specification: str) -> str:
+        return format(float(self), specification) if specification else repr(self)
 
     def __setitem__(self, index: Any, value: Any) -> NoReturn:
         raise UnsupportedError(
@@ -178,6 +192,7 @@ class SDVariable(ArrayMethods):
 
 Operand: TypeAlias = SDVariable | ArrayLike | Size
 Reference: TypeAlias = SDVariable | str
+References: TypeAlias = Reference | Sequence[Reference]
 Feeds: TypeAlias = dict[Any, Any]
 # What a shape argument may hold for one axis: also an axis name, or an integer scalar variable.
 SizeLike: TypeAlias = int | Size | str | SDVariable
@@ -247,3 +262,9 @@ def as_variable(operand: Any, scope: Scope | None = None) -> SDVariable:
 
 def variables_in(tree: Any) -> list[SDVariable]:
     return [leaf for leaf in leaves(tree) if isinstance(leaf, SDVariable)]
+
+
+def as_tuple(values: Any) -> tuple[Any, ...]:
+    """One thing or several, as a tuple. A variable or a name is one thing."""
+    several = isinstance(values, Iterable) and not isinstance(values, SDVariable | str)
+    return tuple(values) if several else (values,)

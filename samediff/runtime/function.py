@@ -11,6 +11,7 @@ from samediff.graph.dtypes import Array, is_complex
 from samediff.graph.graph import Graph
 from samediff.graph.scope import require_present
 from samediff.graph.shapes import require_same_shape
+from samediff.graph.trees import with_leaves
 from samediff.graph.variable import SDVariable, VariableType
 from samediff.ops.meta_op import MetaOp
 from samediff.passes.expand import expand
@@ -69,6 +70,10 @@ class Function:
         if results is None:
             results = self._convert_and_run(arrays)
         return results[0] if self._single else results
+
+    def __repr__(self) -> str:
+        inputs = ", ".join(f"{x.name}: {x.type}" for x in self.request.inputs)
+        return f"<Function ({inputs}) -> {', '.join(y.name for y in self.request.outputs)}>"
 
     def _convert_and_run(self, values: Sequence[Any]) -> tuple[Array, ...]:
         arrays = converted_feeds(self.request.inputs, values)
@@ -148,6 +153,19 @@ class Function:
             request = replace(self.request, training=not self.request.training)
             self._other_mode = Function(self._graph, request, self._backend, self._single)
         return self._other_mode
+
+
+class NestedFunction(Function):
+    """Its results come in the dicts, lists and tuples of `form`."""
+
+    def __init__(
+        self, graph: Graph, request: Request, backend: Callable[[Plan], Executor], form: Any
+    ) -> None:
+        super().__init__(graph, request, backend, single=False)
+        self._form = with_leaves(form, request.outputs)  # A copy, which the caller cannot change.
+
+    def __call__(self, *arrays: Any, training: bool | None = None) -> Any:
+        return with_leaves(self._form, super().__call__(*arrays, training=training))
 
 
 def _check_update(target: SDVariable, value: SDVariable) -> None:

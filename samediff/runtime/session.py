@@ -7,17 +7,16 @@ from typing import Any
 
 from samediff.autodiff.gradients import gradients
 from samediff.autodiff.loss import loss_variables
-from samediff.errors import ArgumentError, DTypeError, FeedError, GraphError
+from samediff.errors import ArgumentError, FeedError, GraphError
 from samediff.graph.dtypes import Array
 from samediff.graph.graph import Graph
-from samediff.graph.scope import Scope
 from samediff.graph.seams import execution
 from samediff.graph.trees import leaves
-from samediff.graph.variable import Feeds, Reference, SDVariable, as_variable
+from samediff.graph.variable import Feeds, Reference, References, SDVariable, as_tuple, as_variable
 from samediff.passes.plan import Request
 from samediff.runtime.backends import BACKENDS
 from samediff.runtime.feeds import fed_placeholder
-from samediff.runtime.function import Function
+from samediff.runtime.function import Function, NestedFunction
 
 _MOST_REMEMBERED = 256
 
@@ -36,26 +35,27 @@ class Session:
     def function(
         self,
         inputs: Sequence[Reference],
-        outputs: Reference | Sequence[Reference],
+        outputs: References | dict[Any, Any],
         updates: Mapping[Any, Any] | Iterable[tuple[Any, Any]],
         training: bool,
     ) -> Function:
         find = self._graph.find
         single, updates = isinstance(outputs, SDVariable | str), dict(updates)
+        form = outputs if isinstance(outputs, dict) else as_tuple(outputs)
         values = [
             y if isinstance(y, str) else as_variable(y, self._graph) for y in updates.values()
         ]
         request = Request(
             [find(x) for x in inputs],
-            self._results([outputs] if isinstance(outputs, SDVariable | str) else outputs),
+            self._results(leaves(form)),
             dict(zip(map(find, updates), self._results(values))),
             training,
         )
+        if isinstance(form, dict) or not all(isinstance(y, SDVariable | str) for y in form):
+            return NestedFunction(self._graph, request, BACKENDS[self.backend], form)
         return Function(self._graph, request, BACKENDS[self.backend], single)
 
     def _results(self, wanted: Sequence[Reference]) -> list[SDVariable]:
-        if not isinstance(wanted, Iterable) or isinstance(wanted, Mapping):
-            raise DTypeError(f"expected a variable, a name or a list of them, not {wanted!r:.60}")
         results = [self._graph.find(y) for y in wanted]
         for y in results:
             if y.scope is not self._graph:
@@ -116,7 +116,7 @@ class Session:
         names = [y.name for y in outputs]
         if wrt is not None:
             xs = [graph.find(x) for x in wrt] or graph.trainable()
-            with Scope(graph, scratch=True).entered():  # The user's graph gains nothing.
+            with graph.aside():
                 outputs += gradients(loss_variables(graph), xs)
             names += [x.name for x in xs]
         request = Request(inputs, outputs, {}, training)

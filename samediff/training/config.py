@@ -7,10 +7,10 @@ from dataclasses import field, fields, replace
 from typing import Any
 
 from samediff.errors import ArgumentError, suggest
-from samediff.graph.variable import Reference
+from samediff.graph.variable import Reference, as_tuple
 from samediff.training.metrics import Metric
 from samediff.training.regularization import Clipping, Regularization, WeightDecay
-from samediff.training.settings import Setting, as_tuple, name_of, names_of, require_kind
+from samediff.training.settings import Setting, name_of, names_of, require_kind
 from samediff.training.strategies import Strategy
 from samediff.training.updaters import Adam, AdamW, Updater
 

@@ -13,7 +13,7 @@ from samediff.training.data import Batching, Data, Source, no_examples, open_dat
 from samediff.training.metrics import Metric, Scores, Tally
 from samediff.training.objective import configured_losses, total
 from samediff.training.state import TrainingState
-from samediff.training.step import Functions, scratch
+from samediff.training.step import Functions
 
 
 def evaluate(
@@ -64,7 +64,7 @@ def _functions(
     graph = state.graph
 
     def build() -> Functions:
-        with scratch(graph):
+        with graph.aside():
             loss = [total(losses)] if losses else []
         return Functions(graph, backend, [*map(graph.find, watched), *loss])
 

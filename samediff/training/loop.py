@@ -10,7 +10,7 @@ from itertools import chain, repeat
 from typing import TYPE_CHECKING, Any
 
 from samediff.errors import ArgumentError, DTypeError, NonFiniteError, SameDiffError
-from samediff.graph.variable import SDVariable
+from samediff.graph.variable import SDVariable, as_tuple
 from samediff.training.config import TrainingConfig
 from samediff.training.data import (
     Batch,
@@ -31,7 +31,7 @@ from samediff.training.listeners import Listener, ProgressBar
 from samediff.training.metrics import Tally
 from samediff.training.objective import Objective
 from samediff.training.run import Run
-from samediff.training.settings import as_tuple, counted, name_of, require_kind
+from samediff.training.settings import counted, name_of, require_kind
 from samediff.training.state import EpochProgress
 from samediff.training.step import LocalStep, Step
 

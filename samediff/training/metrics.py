@@ -12,8 +12,8 @@ import numpy as np
 from samediff.errors import ArgumentError, OutOfRangeError, ShapeError
 from samediff.graph.dtypes import Array
 from samediff.graph.types import format_shape
-from samediff.graph.variable import Reference
-from samediff.training.settings import Setting, as_tuple, name_of
+from samediff.graph.variable import Reference, as_tuple
+from samediff.training.settings import Setting, name_of
 
 Scores = dict[str, Any]
 

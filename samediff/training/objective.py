@@ -11,12 +11,11 @@ from samediff.errors import DTypeError, GradientError, GraphError
 from samediff.graph.dtypes import kind, widened
 from samediff.graph.graph import Graph
 from samediff.graph.traversal import ancestors
-from samediff.graph.variable import SDVariable, VariableType
+from samediff.graph.variable import SDVariable, VariableType, as_tuple
 from samediff.ops.base.shaping import as_type
 from samediff.ops.primitives.arithmetic import add
 from samediff.ops.primitives.indexing import SizeValue
 from samediff.training.config import TrainingConfig
-from samediff.training.settings import as_tuple
 
 _LINEAR = ("add", "cast", "identity", "negative", "subtract", "sum")
 _SCALING = ("divide", "multiply")

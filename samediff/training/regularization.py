@@ -10,12 +10,12 @@ import numpy as np
 
 from samediff.graph.dtypes import Array, is_complex
 from samediff.graph.graph import Graph
-from samediff.graph.variable import Reference, SDVariable
+from samediff.graph.variable import Reference, SDVariable, as_tuple
 from samediff.ops.base.norms import clip_by_norm, norm2
 from samediff.ops.base.shaping import as_type, stack
 from samediff.ops.primitives.arithmetic import complex_, maximum, sign
 from samediff.training.schedules import Rate, Scheduled
-from samediff.training.settings import Setting, as_tuple, names_of
+from samediff.training.settings import Setting, names_of
 
 
 class Regularization(Scheduled):

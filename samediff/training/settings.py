@@ -12,7 +12,7 @@ import numpy as np
 
 from samediff.errors import ArgumentError, DTypeError, suggest
 from samediff.graph.shapes import as_int
-from samediff.graph.variable import Reference, SDVariable
+from samediff.graph.variable import Reference, SDVariable, as_tuple
 
 _BY_NAME: dict[str, type[Setting]] = {}
 
@@ -70,12 +70,6 @@ def name_of(reference: Reference) -> str:
     if not isinstance(reference, SDVariable | str):
         raise DTypeError(f"expected a variable or its name, not {reference!r:.60}")
     return reference if isinstance(reference, str) else reference.name
-
-
-def as_tuple(values: Any) -> tuple[Any, ...]:
-    """One thing or several, as a tuple."""
-    several = isinstance(values, Iterable) and not isinstance(values, SDVariable | str)
-    return tuple(values) if several else (values,)
 
 
 def names_of(references: Reference | Iterable[Reference] | None) -> tuple[str, ...] | None:

@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from contextlib import AbstractContextManager
 from typing import Protocol
 
 from samediff.graph.dtypes import Array
 from samediff.graph.graph import Graph
-from samediff.graph.scope import Scope
 from samediff.graph.variable import SDVariable
 from samediff.passes.plan import Request
 from samediff.runtime.backends import BACKENDS
@@ -25,11 +23,6 @@ Outcome = tuple[float, int, Sequence[Array]]
 class Step(Protocol):
     def __call__(self, batch: Batch) -> Outcome | None:
         """Train on a batch. None means that no process had any examples."""
-
-
-def scratch(graph: Graph) -> AbstractContextManager[None]:
-    """Within it, ops are recorded that the user's graph does not list."""
-    return Scope(graph, scratch=True).entered()
 
 
 class Functions(dict[tuple[str, ...], Function]):
@@ -61,7 +54,7 @@ class LocalStep:
         watched: Sequence[SDVariable],
     ) -> None:
         rule = self._rule = UpdateRule(state, objective)
-        with scratch(state.graph):
+        with state.graph.aside():
             gradients, loss = objective.gradients(), total(objective.losses)
             # Only what waits for the last check can be computed in place, over the old weights.
             permit = rule.permit(loss, rule.measures(gradients))

@@ -81,9 +81,12 @@ def test_the_backward_pass_ignores_zero_cotangents(sd):
         assert (fault.name, fault.backward, fault.element) == ("root", True, (1,))
 
 
-def test_loop_iterations_forward_and_backward(sd):
+@pytest.mark.parametrize("checkpoint", [False, True])
+def test_loop_iterations_forward_and_backward(sd, checkpoint):
     xs = sd.placeholder("xs", "float64", (None,))
-    total, roots = sd.scan(lambda c, x: (c + np.sqrt(x), np.sqrt(x)), 0.0, xs)
+    total, roots = sd.scan(
+        lambda c, x: (c + np.sqrt(x), np.sqrt(x)), 0.0, xs, checkpoint=checkpoint
+    )
     feeds = {xs: [1, -1, 1, -4, 1]}
     assert [fault.iteration for fault in sd.explain_nan(total, feeds).faults] == [(1,)]
     assert [fault.iteration for fault in sd.explain_nan(roots[2:], feeds).faults] == [(3,)]

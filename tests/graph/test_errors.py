@@ -1,6 +1,7 @@
 """Bad input is reported in the user's names, at the user's line, and leaves the graph usable."""
 
 import re
+from operator import attrgetter
 
 import numpy as np
 import pytest
@@ -74,7 +75,13 @@ MISTAKES = [
     (lambda sd, x, w: x.argmax().mark_as_loss(), TypeError, "a loss must be a float"),
     (lambda sd, x, w: sd.gradients(x.argmax(), x), TypeError, "'argmax' is int64"),
     (lambda sd, x, w: sd.gradients(1.0, x), TypeError, "expected a variable or its name"),
-    (lambda sd, x, w: sd.function(x, {"y": x}), TypeError, "a name or a list of them"),
+    (lambda sd, x, w: sd.function(x, None), TypeError, "a variable or its name, not None"),
+    (lambda sd, x, w: sd.function(x, x)({x: 1}), TypeError, "must be an array, not a dict"),
+    (lambda sd, x, w: sd.constant("c", 1.0), ValueError, "value comes first"),
+    (lambda sd, x, w: f"{x.sum():.3f}", TypeError, "Call .eval(feeds) for its value"),
+    (lambda sd, x, w: w.tolist(), TypeError, "Call .get_arr() for its value"),
+    (lambda sd, x, w: list(x), ValueError, "go through its rows with sd.scan"),
+    (lambda sd, x, w: range(x.shape[0]), ValueError, "batch is known only at run time"),
     (lambda sd, x, w: sd.function([], x), ValueError, "no feed is given for 'images'"),
     (lambda sd, x, w: sd.function([], [], {x: w}), ValueError, "only a variable can be updated"),
     (lambda sd, x, w: sd.function([], [], {w: w[0]}), ValueError, "[4] and [3, 4]"),
@@ -101,9 +108,20 @@ def test_a_failure_in_a_body_or_a_name_scope_leaves_them(sd):
     assert sd.outputs() == ["add"]
 
 
-def test_a_misspelt_op_suggests_the_right_one(sd):
-    with pytest.raises(AttributeError, match="Did you mean 'softmax'"):
-        sd.nn.sofmax  # noqa: B018
+@pytest.mark.parametrize(
+    ("written", "meant"),
+    [
+        ("nn.sofmax", "'softmax'"),
+        ("placeHolder", "'placeholder'"),
+        ("grad", "'gradients'"),
+        ("exp", "sd.math.exp"),
+        ("nn.conv2d", "sd.cnn.conv2d"),
+        ("nn.concat", "sd.concat"),
+    ],
+)
+def test_a_misspelt_or_misplaced_op_suggests_the_right_one(sd, written, meant):
+    with pytest.raises(AttributeError, match=f"Did you mean {meant}"):
+        attrgetter(written)(sd)
 
 
 def test_an_error_in_looped_backward_code_names_the_users_line(backend):

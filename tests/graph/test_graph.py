@@ -165,3 +165,18 @@ def test_a_replacement_that_fails_changes_nothing(sd):
         with pytest.raises(error):
             y.creator.replace_arg(i, replacement)
         assert (z.eval(), names(sd)) == (8, ["x", "add", "matmul", "longer"])
+
+
+def test_outputs_and_gradients_keep_their_nesting(sd):
+    layer = {"w": sd.var("weight", 2.0), "b": [sd.var("w", 3.0)]}
+    y = layer["w"] * layer["b"][0] ** 2
+    f = sd.function([], {"y": y, "slopes": sd.gradients(y, layer)})
+    assert f() == f(training=True) == {"y": 18, "slopes": {"w": 9, "b": [12]}}
+    assert (list(f()), list(f()["slopes"])) == (["y", "slopes"], ["w", "b"])
+    assert sd.function([], [y, sd.gradients(y, "w")])() == (18, [12])
+
+
+def test_a_graph_and_a_function_show_what_they_take(sd):
+    f = sd.function("x", sd.placeholder("x", "float32", ("n",)).sum(name="y"))
+    assert repr(f) == "<Function (x: float32[n]) -> y>"
+    assert repr(sd) == "<SameDiff on numpy: inputs ['x'], ops: 1>"

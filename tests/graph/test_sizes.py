@@ -122,8 +122,20 @@ def test_shapes_are_known_without_data():
     assert np.concatenate([x, x]).reshape(2, -1, *x.sizes[1:]).shape[:2] == (2, "batch")
     assert (x[:, 0, 0] + np.ones((3, 1))).shape == (3, 4)
     assert x[x > 0].shape == (None,)
-    with pytest.raises(ShapeError, match="batch is known only at run time"):
+    with pytest.raises(ShapeError, match="length is known only at run time"):
         len(x)
+
+
+def test_a_named_axis_of_a_shape_computes_as_its_size(tmp_path):
+    sd = SameDiff("numpy")
+    x = sd.placeholder("x", "int64", ("rows", "columns"))
+    rows, columns = x.shape
+    assert (rows + "!", "<" + rows, {rows: 1}["rows"]) == ("rows!", "<rows", 1)
+    assert x.reshape(rows * columns).sizes == (x.size,)
+    np.tile(x, (2, 1)).reshape(2 * rows, columns)[: rows - 1, columns // 2].rename("y")
+    sd.save(tmp_path / "model.sd")
+    loaded = SameDiff.load(tmp_path / "model.sd", "numpy")
+    assert loaded["y"].eval({"x": [[1, 2], [3, 4], [5, 6]]}).tolist() == [2, 4]
 
 
 def test_an_open_axis_broadcasts_when_it_turns_out_to_be_1(sd):

@@ -18,7 +18,6 @@ from samediff.runtime.backends import BACKENDS
 from samediff.runtime.function import Function
 from samediff.training.distributed.packing import Packed
 from samediff.training.state import TrainingState, unlisted_variable
-from samediff.training.step import scratch
 from samediff.training.strategies import GradientSharing
 
 _FORMAT_WORD = 3
@@ -51,7 +50,7 @@ class Encoder:
         def function(*request: Any) -> Function:
             return Function(graph, Request(*request), BACKENDS[backend], single=False)
 
-        with scratch(graph):
+        with graph.aside():
             threshold = unlisted_variable(graph, self._settings)[0]
             encoded = {
                 Format.BITMAP: compression.encode_bitmap(residual.whole, threshold),

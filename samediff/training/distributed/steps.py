@@ -18,7 +18,7 @@ from samediff.training.distributed.packing import Packed
 from samediff.training.distributed.replicas import RESIDUAL
 from samediff.training.objective import Objective, total
 from samediff.training.state import TrainingState, unlisted_variable
-from samediff.training.step import Functions, Outcome, Step, scratch
+from samediff.training.step import Functions, Outcome, Step
 from samediff.training.strategies import GradientSharing
 from samediff.training.update_rule import UpdateRule, Updates
 
@@ -64,7 +64,7 @@ class DistributedStep:
         # This rank's share of the examples in the step.
         self._share = np.zeros(())
         self._gradients = Packed(graph, self._weights)
-        with scratch(graph):
+        with graph.aside():
             gradients, loss = objective.gradients(), total(objective.losses)
             if not is_sum:
                 gradients, loss = [self._weighted(g) for g in gradients], self._weighted(loss)

@@ -10,13 +10,13 @@ import numpy as np
 from samediff.errors import ArgumentError, suggest
 from samediff.graph.dtypes import Array
 
-Initializer = Callable[[np.random.Generator, tuple[int, ...]], Array]
+Initializer = Callable[["np.random.Generator", tuple[int, ...]], Array]
 Spread = Callable[[int, int], float]
 
 
 def _fans(shape: tuple[int, ...]) -> tuple[int, int]:
     """The inputs and outputs of each unit, for weights of shape (kernel..., in, out)."""
-    inputs, outputs = (*(shape or (1,))[-1:], *shape)[-2:] if shape else (1, 1)
+    inputs, outputs = shape[-2:] if len(shape) > 1 else (math.prod(shape),) * 2
     kernel = math.prod(shape[:-2])
     return max(kernel * inputs, 1), max(kernel * outputs, 1)
 

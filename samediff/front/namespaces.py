@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import wraps
 from types import ModuleType
 from typing import Any, Generic, TypeVar
 
+from samediff import ops
 from samediff.errors import suggest
 from samediff.graph.graph import Graph
 
@@ -26,17 +27,33 @@ def public_ops(module: ModuleType) -> dict[str, Callable[..., Any]]:
     return {name: op for name, op in vars(module).items() if callable(op) and name[0] != "_"}
 
 
+BASE_OPS = public_ops(ops.base)
+
+
+def no_such_op(name: str, owner: str, known: Iterable[str]) -> AttributeError:
+    """It tells which namespace has an op of this name, or else the nearest name that is `known`."""
+    hint = None
+    if not name.startswith("_"):
+        spaces = [space for space in ops.__all__ if space not in ("numpy_api", "operators")]
+        homes = [space for space in spaces if name in public_ops(getattr(ops, space))]
+        places = " or ".join(f"sd.{home}.{name}".replace("base.", "") for home in homes)
+        hint = f"Did you mean {places}?" if homes else suggest(name, known)
+    # With a name and no object, Python adds no guess of its own.
+    return AttributeError(f"{owner} has no attribute {name!r}. {hint or ''}".strip(), name=name)
+
+
 class Namespace:
     """The ops of one module as attributes: `sd.math`, `sd.nn` and the rest."""
 
     def __init__(self, module: ModuleType, graph: Graph) -> None:
         self._ops, self._graph = public_ops(module), graph
-        self.__doc__ = module.__doc__
+        self._label, self.__doc__ = module.__name__.replace(ops.__name__, "sd"), module.__doc__
 
     def __getattr__(self, name: str) -> Any:
-        if name.startswith("_") or name not in self._ops:
-            hint = "" if name.startswith("_") else suggest(name, self._ops) or ""
-            raise AttributeError(f"there is no op {name!r} here. {hint}".strip())
+        if name.startswith("_"):  # As `copy` asks of an object that it has not yet filled.
+            raise AttributeError(name)
+        if name not in self._ops:
+            raise no_such_op(name, self._label, self._ops)
         op = vars(self)[name] = bound(self._ops[name], self._graph)
         return op
 
