@@ -242,15 +242,26 @@ def pad(
         raise ArgumentError(f"mode must be 'constant' or one of {list(_PAD_SOURCES)}, not {mode!r}")
     if constant_values is not None:
         raise ArgumentError(f"constant_values has no meaning in mode {mode!r}")
-    for axis, (before, after) in enumerate(widths):
-        if (before, after) != (0, 0):
-            length = x.sizes[axis]
-            require_at_least(length, 1, f"axis {axis} is empty, so it has nothing to repeat")
-            sides = (iota(before) - size_value(before), iota(after) + size_value(length))
-            places = (_PAD_SOURCES[mode](side, size_value(length)) for side in sides)
-            first, last = (moveaxis(Gather()(moveaxis(x, axis, 0), i), 0, axis) for i in places)
-            x = Concat(axis=axis)(first, x, last)
-    return x
+    for axis, width in enumerate(widths):
+        if width != (0, 0):
+            require_at_least(x.sizes[axis], 1, f"axis {axis} is empty, so it has nothing to repeat")
+
+    def taken(x: SDVariable, axis: int, start: Dim, count: Dim) -> SDVariable:
+        places = _PAD_SOURCES[mode](iota(count) + size_value(start), size_value(x.sizes[axis]))
+        return moveaxis(Gather()(moveaxis(x, axis, 0), places), 0, axis)
+
+    def with_more_rows(x: SDVariable) -> SDVariable:
+        for axis, (before, after) in enumerate(widths[:-1]):
+            if (before, after) != (0, 0):
+                x = taken(x, axis, -before, before + x.sizes[axis] + after)
+        return x
+
+    if not widths or widths[-1] == (0, 0):
+        return with_more_rows(x)
+    # Along the last axis only the margins are gathered, and the rest is copied in whole vectors.
+    last, (before, after) = x.ndim - 1, widths[-1]
+    pieces = taken(x, last, -before, before), x, taken(x, last, x.sizes[last], after)
+    return Concat(axis=last).apply(*map(with_more_rows, pieces))[0]
 
 
 def _pad_widths(pad_width: Any, rank: int) -> list[tuple[Dim, Dim]]:

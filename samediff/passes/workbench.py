@@ -12,18 +12,20 @@ from samediff.graph.function import DifferentialFunction
 from samediff.graph.replay import Alias, provenance
 from samediff.graph.scope import Recorder, Scope, current_scope
 from samediff.graph.shapes import padded_shape
-from samediff.graph.sizes import Atom, Dim, positive, sources
+from samediff.graph.sizes import Atom, Dim, positive, rewrite_size, sources, unknowns
 from samediff.graph.variable import SDVariable
 from samediff.ops.base.shaping import moveaxis
 from samediff.ops.primitives.base import Primitive
 from samediff.ops.primitives.control import Branch, Loop
 from samediff.ops.primitives.elementwise import Elementwise
 from samediff.ops.primitives.indexing import Gather, checked, iota
+from samediff.ops.primitives.movement import reshaped
 from samediff.ops.sizes import size_value
 
 Outputs = tuple[SDVariable, ...]
 
 _LARGEST_SHARED_CONSTANT = 256
+_HUGE = 1 << 40
 
 
 class Workbench(Recorder):
@@ -147,7 +149,7 @@ class Expansion(Workbench):
 
     def record_primitive(self, op: DifferentialFunction) -> Outputs:
         if isinstance(op, Elementwise):
-            op.args = _broadcast_by_data(op.args)
+            op.args = _broadcast_by_data(list(map(_with_likely_ones, op.args)))
         return super().record_primitive(op)
 
     def before_placing(self, op: DifferentialFunction) -> None:
@@ -163,6 +165,16 @@ def _after(x: SDVariable, checks: Sequence[SDVariable], scope: Scope) -> SDVaria
         if scope.is_inside(passed.scope):
             x = checked(x, passed, ShapeError, "")
     return x
+
+
+def _with_likely_ones(x: SDVariable) -> SDVariable:
+    """An axis such as that of `y[:1]` has size 1 unless `y` is empty, and is taken to broadcast."""
+
+    def is_one(size: Dim) -> bool:
+        is_fed = len(set(unknowns(size))) == 1 and not sources(size)
+        return is_fed and rewrite_size(size, lambda _: _HUGE) == 1
+
+    return reshaped(x, [1 if is_one(size) else size for size in x.sizes])
 
 
 def _broadcast_by_data(args: Sequence[SDVariable]) -> Outputs:

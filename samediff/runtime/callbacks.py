@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import ctypes
+import struct
+from collections.abc import Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from samediff.compiler.calls import frame_symbols, numbered_ops
-from samediff.graph.dtypes import Array
+from samediff.graph.dtypes import Array, DataType
 from samediff.graph.function import DifferentialFunction
 from samediff.graph.sizes import Atom, substitute
-from samediff.graph.variable import SDVariable
 from samediff.passes.plan import Plan
 from samediff.runtime.evaluation import evaluate, read_only
 
@@ -22,44 +24,64 @@ _READ_ONLY_MEMORY = _MEMORY.toreadonly()
 
 
 class Callbacks:
+    """What compiled code calls, with an op's number and the address of its frame."""
+
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
-        self._symbols: dict[DifferentialFunction, list[Atom]] = {}
-        # By op and frame: results whose sizes the native code knows, but has no room for yet.
-        self._waiting: dict[tuple[int, int], list[Array]] = {}
+        self._callbacks: dict[int, _Callback] = {}
 
     @cached_property
     def _ops(self) -> list[DifferentialFunction]:
         return numbered_ops(self._plan)
 
     def __call__(self, number: int, address: int) -> None:
-        op = self._ops[number]
-        symbols = self._symbols.get(op)
-        if symbols is None:
-            symbols = self._symbols[op] = frame_symbols(op)
-        words = len(symbols) + len(op.args) + len(op.outputs)
-        frame = np.ndarray(words, np.int64, _MEMORY, address - _FIRST_ADDRESS)
-        fields = frame.tolist()
-        sizes, places = dict(zip(symbols, fields)), fields[len(symbols) :]
+        if number not in self._callbacks:
+            self._callbacks[number] = _Callback(self._ops[number])
+        self._callbacks[number].run(address - _FIRST_ADDRESS)
+
+
+class _Callback:
+    def __init__(self, op: DifferentialFunction) -> None:
+        self._op, self._symbols = op, frame_symbols(op)
+        self._frame = struct.Struct(f"{len(self._symbols) + len(op.args) + len(op.outputs)}q")
+        self._arguments, self._results = (
+            [(x.sizes, x.dtype) for x in xs] for xs in (op.args, op.outputs)
+        )
+        # A user's op might keep its arguments, whose memory will be used again.
+        self._copies = not op.is_built_in
+        # By frame: results whose sizes the native code knows, but has no room for yet.
+        self._waiting: dict[int, list[Array]] = {}
+
+    @np.errstate(all="ignore")
+    def run(self, frame: int) -> None:
+        fields = self._frame.unpack_from(_MEMORY, frame)
+        sizes, places = dict(zip(self._symbols, fields)), fields[len(self._symbols) :]
         reveals = -1 in sizes.values()
-        results = None if reveals else self._waiting.pop((number, address), None)
+        results = None if reveals else self._waiting.pop(frame, None)
         if results is None:
-            arguments = [
-                _at(place, x, sizes, _READ_ONLY_MEMORY) if place else None
-                for place, x in zip(places, op.args)
-            ]
-            if not op.is_built_in:  # It might keep its arguments, whose memory will be used again.
-                arguments = [x if x is None else read_only(x.copy()) for x in arguments]
-            with np.errstate(all="ignore"):
-                results = evaluate(op, arguments, sizes)  # type: ignore[arg-type]
+            arguments = _arrays_at(places, self._arguments, sizes, _READ_ONLY_MEMORY)
+            if self._copies:
+                arguments = [read_only(x.copy()) for x in arguments]
+            results = evaluate(self._op, arguments, sizes)
         if reveals:
-            frame[: len(symbols)] = list(sizes.values())
-            self._waiting[number, address] = results
+            self._frame.pack_into(_MEMORY, frame, *sizes.values(), *places)
+            self._waiting[frame] = results
             return
-        for place, y, result in zip(places[len(op.args) :], op.outputs, results):
-            _at(place, y, sizes, _MEMORY)[...] = result
+        homes = _arrays_at(places[len(self._arguments) :], self._results, sizes, _MEMORY)
+        for home, result in zip(homes, results):
+            home[...] = result
 
 
-def _at(address: int, x: SDVariable, sizes: dict[Atom, int], memory: memoryview) -> Array:
-    shape = [substitute(size, sizes) for size in x.sizes] if sizes else x.sizes
-    return np.ndarray(shape, x.dtype, memory, address - _FIRST_ADDRESS)
+def _arrays_at(
+    addresses: Sequence[int],
+    types: Sequence[tuple[Any, DataType]],
+    sizes: dict[Atom, int],
+    memory: memoryview,
+) -> list[Any]:
+    """None for a null address, as a failed Check has for its value."""
+    if sizes:
+        types = [([substitute(size, sizes) for size in shape], dtype) for shape, dtype in types]
+    return [
+        np.ndarray(shape, dtype, memory, address - _FIRST_ADDRESS) if address else None
+        for address, (shape, dtype) in zip(addresses, types)
+    ]

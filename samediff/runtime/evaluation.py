@@ -27,8 +27,8 @@ def evaluate(
                 f"compute gave {len(results)} arrays, but {len(op.outputs)} were inferred",
                 "calculate_output_data_types says how many outputs there are.",
             )
-        results = [np.asarray(result) for result in results]
-        if all((r.shape, r.dtype) == (y.type.sizes, y.dtype) for r, y in zip(results, op.outputs)):
+        results = list(map(np.asarray, results))
+        if all(map(_is_as_inferred, results, op.outputs)):
             return list(results)
         for i, axis, symbol in op.revealed_sizes():
             sizes[symbol] = (*results[i].shape, *[0] * (axis + 1))[axis]
@@ -48,6 +48,10 @@ def with_sizes(op: DifferentialFunction, sizes: dict[Atom, int]) -> Differential
     concrete.args, concrete.outputs = op.args, op.outputs
     concrete.source, concrete.backward = op.source, op.backward
     return concrete
+
+
+def _is_as_inferred(result: Array, y: SDVariable) -> bool:
+    return result.shape == y.type.sizes and result.dtype == y.type.dtype
 
 
 def _as_inferred(result: Array, y: SDVariable, sizes: dict[Atom, int]) -> Array:

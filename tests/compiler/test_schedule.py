@@ -251,3 +251,15 @@ def test_open_axes_are_planned_for_the_first_call():
     f = function_of(lambda sd, x: np.exp(x), [(None,)])
     f(np.zeros(100_000, "float32"))
     assert f.program(np.zeros(3, "float32")).startswith("in parallel")
+
+
+@pytest.mark.parametrize("mode", ["set", "add", "max"])
+def test_threads_share_a_scatter_of_long_rows_by_their_target(mode):
+    rows = np.random.default_rng(0).integers(300, size=700)
+
+    def build(sd, x, y):
+        return getattr(x.at[rows], mode)(y)
+
+    shapes = (300, 400), (700, 400)
+    assert steps_of(program_of(build, *shapes), Region)[-1].stages[0].place.guard
+    assert_executors_agree(build, *shapes)

@@ -5,6 +5,7 @@ import pytest
 
 from samediff.errors import FeedError
 from samediff.ops.primitives.control import Loop
+from tests.compiler.support import function_of
 from tests.support import assert_values, on_numpy, primitives
 
 pytestmark = on_numpy
@@ -62,3 +63,11 @@ def test_an_axis_name_needs_a_feed_that_has_it(sd):
     assert ones.eval({x: [5, 5]}).tolist() == [1, 1]
     with pytest.raises(FeedError, match="axis n is needed"):
         ones.eval()
+
+
+def test_one_row_of_an_open_axis_broadcasts_in_the_general_plan():
+    f = function_of(lambda sd, x: (x - x[:, :1]) * x[-1:], [(None, None)])
+    assert f.executor_for([(3, 4)]) is f.executor_for([(5, 2)])
+    for shape in (3, 4), (5, 2), (2, 0):
+        x = np.random.default_rng(0).random(shape, "float32")
+        np.testing.assert_array_equal(f(x)[0], (x - x[:, :1]) * x[-1:])

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from samediff.ops.primitives.control import Loop
-from tests.compiler.support import assert_executors_agree, op_names, plan_of
+from tests.compiler.support import assert_executors_agree, function_of, op_names, plan_of
 
 MATRIX = (4, 6)
 REWRITES = {
@@ -110,3 +110,9 @@ def test_an_outer_product_is_elementwise():
 
     assert "_contract" not in op_names(build, MATRIX, (3, 6))
     assert_executors_agree(build, MATRIX, (3, 6))
+
+
+def test_the_direction_of_a_complex_number_at_the_edges():
+    z = np.complex64([0, 3 - 4j, complex(-np.inf, 1), complex(np.nan, np.inf), 3e38 + 3e38j])
+    (found,) = function_of(lambda sd, z: np.sign(z), [z.shape], dtype="complex64")(z)
+    np.testing.assert_allclose(found, [0, 0.6 - 0.8j, -1, 1j, 0.5**0.5 * (1 + 1j)], 1e-6)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from itertools import pairwise
 
 from samediff.compiler.llvm.addressing import lanes_below
@@ -34,7 +35,17 @@ class Loops:
         if triangle and span.axis is triangle[1]:
             stop, length = self._tile.pieces[triangle[0]].start, None
         for _ in self._passes(span, start, stop, length):
-            self.over(spans[1:], body)
+            with self._where_guard_holds(span, spans[1:]):
+                self.over(spans[1:], body)
+
+    def _where_guard_holds(
+        self, span: Span, inside: Sequence[Span]
+    ) -> AbstractContextManager[None]:
+        """A guard on the stage's place is tested in the innermost loop that it depends on."""
+        guard = self._stage.place.guard
+        if not guard or span.axis not in guard.axes or any(s.axis in guard.axes for s in inside):
+            return nullcontext()
+        return self._builder.when(self._tile.value(guard, {}))
 
     def _passes(self, span: Span, start: Value, stop: Value, length: int | None) -> Iterator[None]:
         """Cover an axis with whole tiles and then smaller pieces. It yields inside each loop."""

@@ -192,7 +192,8 @@ class Tile:
         builder, dtype, lanes = self._builder, access.dtype, self._tiling.lanes
         constant = self._tiling.hoists and access.buffer.memory is not self._stage.target.memory
         stride = self._stride(access, self._tiling.vector)
-        guard = guard if access.guard is None else self.value(access.guard, point)
+        if access.guard and access is not self._stage.place:  # The loops test that one.
+            guard = self.value(access.guard, point)
         if guard and guard.number is not None:
             if not guard.number:
                 return builder.constant(0, dtype)

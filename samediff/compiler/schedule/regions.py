@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from samediff.compiler.expressions import Axis, Buffer, Load, TaskCount, axes_in
+from samediff.compiler.expressions import Axis, Buffer, Load, Lookup, TaskCount, axes_in
 from samediff.compiler.steps import Region, Stage, Step, estimated_work
-from samediff.graph.sizes import Dim, nominal, product, unknowns
+from samediff.graph.sizes import Dim, Size, nominal, product, unknowns
 
 # Less work than this fits the first-level cache, and is not worth a thread.
 LEAST_WORK = 30_000
@@ -15,6 +15,9 @@ _HORIZON = 160
 _STAYS_IN_CACHE = 1 << 15
 _SMALL_RESULT = 2048
 _LARGEST_COPIED_RESULT = 1 << 16
+# Threads that write parts of a shorter row fetch each other's part too.
+_LONGEST_UNCUT_ROW = 8192
+_SHORTEST_OWNED_ROW = 32
 
 # A view of some memory, and its axis along which the rows lie.
 Rows = tuple[Buffer, int]
@@ -64,6 +67,18 @@ def cuts_across(stage: Stage, axis: Axis) -> bool:
     return any(x.stride_along(axis) == 1 for x in wide)
 
 
+def scatters_long_rows(stage: Stage) -> bool:
+    """Whether data chooses the target's rows, and enough is written to each to branch on it."""
+    first, *rest = stage.index or [0]
+    chosen = isinstance(first, Size) and isinstance(first.atom, Lookup) and not stage.reduced_axes
+    along = axes_in(rest) - axes_in([first])
+    return (
+        chosen
+        and bool(axes_in([first]))
+        and nominal(product(axis.extent for axis in along)) >= _SHORTEST_OWNED_ROW
+    )
+
+
 def _rows_of(access: Load, axis: Axis) -> Rows | None:
     position = row_position(access, axis)
     return None if position is None else (access.buffer, position)
@@ -74,7 +89,7 @@ def _can_be_rows(stage: Stage, axis: Axis, threads: int) -> bool:
     if axis in stage.ordered_axes or any(isinstance(a, TaskCount) for a in unknowns(axis.extent)):
         return False
     if row_position(stage.place, axis) is not None:
-        return True
+        return not (scatters_long_rows(stage) and nominal(axis.extent) < _LONGEST_UNCUT_ROW)
     # The total goes over the whole target, so the stage must be all that writes there.
     if not stage.combine or (not stage.updates and not stage.fills_target):
         return False
@@ -142,7 +157,7 @@ class Growth:
                     own
                     and needed == {own}
                     and axis.extent == self.rows
-                    and axis not in stage.ordered_axes
+                    and _can_be_rows(stage, axis, self._threads)
                 ):
                     return axis
             return None

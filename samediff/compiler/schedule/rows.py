@@ -6,9 +6,11 @@ import math
 from dataclasses import replace
 
 from samediff.compiler.expressions import (
+    Apply,
     Axis,
     Buffer,
     Constant,
+    Position,
     Window,
     loop_over,
     substitute_tasks,
@@ -16,7 +18,7 @@ from samediff.compiler.expressions import (
 from samediff.compiler.schedule.regions import cuts_across, row_position
 from samediff.compiler.schedule.tiling import Span
 from samediff.compiler.steps import Region, Stage
-from samediff.graph.dtypes import FLOAT32, FLOAT64
+from samediff.graph.dtypes import BOOL, FLOAT32, FLOAT64
 from samediff.graph.sizes import Dim, ceil_divide, max_size, min_size, nominal, product
 from samediff.ops.primitives.reduction import identity_of
 
@@ -124,6 +126,16 @@ def split_members(region: Region, threads: int) -> None:
                 )
                 region.splits[stage] = part
                 break
+
+
+def by_owner(scatter: Stage) -> Region:
+    """Each task goes over all updates, in order, and makes those that fall in its own rows."""
+    rows, row = scatter.target.shape[0], scatter.index[0]
+    region = Region(rows, {}, tile=rows, pace=scatter.work)
+    bounds = [Position(BOOL, region.first.size - 1 - row), Position(BOOL, row - region.last.size)]
+    place = replace(scatter.place, guard=Apply(BOOL, "bitwise_and", bounds))
+    region.members[replace(scatter, place=place)] = Axis(rows)
+    return region
 
 
 def row_bytes(region: Region) -> Dim:

@@ -10,9 +10,15 @@ from itertools import groupby
 from samediff.compiler.expressions import Axis, Buffer, Load, Storage
 from samediff.compiler.schedule.nest import Setting
 from samediff.compiler.schedule.packing import Pack, with_packs
-from samediff.compiler.schedule.regions import form_regions, row_position
+from samediff.compiler.schedule.regions import (
+    LEAST_WORK,
+    form_regions,
+    row_position,
+    scatters_long_rows,
+)
 from samediff.compiler.schedule.rows import (
     SECOND_LEVEL_CACHE,
+    by_owner,
     cut_rows,
     hold_one_tile,
     row_bytes,
@@ -86,6 +92,15 @@ class Scheduler:
     def _step(self, step: Step, setting: Setting) -> list[Step]:
         if isinstance(step, Region):
             return self._region(step, setting)
+        if (
+            isinstance(step, Stage)
+            and scatters_long_rows(step)
+            and estimated_work(step) >= LEAST_WORK
+        ):
+            region = by_owner(step)
+            for stage in region.members:
+                stage.tiling = choose_tiling(stage, setting)
+            return [region]
         if isinstance(step, Stage):
             tiling = choose_tiling(step, setting)
             packs, stage = with_packs(step, tiling)

@@ -119,6 +119,20 @@ def length_of_parts(op: Any, a: SDVariable, b: SDVariable) -> SDVariable:
     return hypot(a, b)
 
 
+@_complex_rule(ops.sign)
+def direction_of_parts(op: Any, a: SDVariable, b: SDVariable) -> SDVariable:
+    """As in NumPy, a single infinite part gives its own direction."""
+    a, b = [where(abs(a) > 1, 0.5 * x, x) for x in (a, b)]  # The length must not overflow.
+    length = hypot(a, b)
+    is_on_axis = (abs(a) == math.inf) != (abs(b) == math.inf)
+
+    def part(x: SDVariable) -> SDVariable:
+        on_axis = where(abs(x) == math.inf, ops.sign(x), 0)
+        return where(is_on_axis, on_axis, where(length == 0, 0, x / length))
+
+    return complex_(part(a), part(b))
+
+
 @_complex_rule(exp)
 def exponential_of_parts(op: Any, a: SDVariable, b: SDVariable) -> SDVariable:
     """The length comes in two factors, since it may overflow although a part does not."""
