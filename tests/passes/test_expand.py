@@ -5,7 +5,6 @@ import pytest
 
 from samediff.errors import FeedError
 from samediff.ops.primitives.control import Loop
-from tests.compiler.support import function_of
 from tests.support import assert_values, on_numpy, primitives
 
 pytestmark = on_numpy
@@ -65,9 +64,10 @@ def test_an_axis_name_needs_a_feed_that_has_it(sd):
         ones.eval()
 
 
-def test_one_row_of_an_open_axis_broadcasts_in_the_general_plan():
-    f = function_of(lambda sd, x: (x - x[:, :1]) * x[-1:], [(None, None)])
+def test_one_row_of_an_open_axis_broadcasts_in_the_general_plan(sd):
+    x = sd.placeholder("x", "float32", (None, None))
+    f = sd.function([x], (x - x[:, :1]) * x[-1:])
     assert f.executor_for([(3, 4)]) is f.executor_for([(5, 2)])
     for shape in (3, 4), (5, 2), (2, 0):
-        x = np.random.default_rng(0).random(shape, "float32")
-        np.testing.assert_array_equal(f(x)[0], (x - x[:, :1]) * x[-1:])
+        a = np.random.default_rng(0).random(shape, "float32")
+        np.testing.assert_array_equal(f(a), (a - a[:, :1]) * a[-1:])
