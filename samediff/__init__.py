@@ -1,5 +1,6 @@
 """Computation graphs with inferred dtypes and gradients, compiled to native CPU code."""
 
+import os
 from importlib import import_module
 from typing import Any
 
@@ -33,6 +34,11 @@ __all__ = [
     "import_onnx",
     "import_tensorflow",
 ]
+
+if os.environ.get("PMI_SIZE", "1") != "1":  # This is one of several ranks that MPICH started.
+    from samediff.training.distributed.cluster import end_job_on_early_errors
+
+    end_job_on_early_errors()
 
 
 def __getattr__(name: str) -> Any:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import signal
 import sys
 import time
@@ -118,7 +117,7 @@ def _pieces(vector: Array) -> Iterator[Array]:
     return (vector[i : i + _MOST_ELEMENTS] for i in range(0, len(vector), _MOST_ELEMENTS))
 
 
-def _end_job_on_early_errors() -> None:
+def end_job_on_early_errors() -> None:
     """If a rank merely exits before it has joined, MPICH's launcher lets the others wait for it.
 
     It does end the job when a rank dies of a signal.
@@ -133,10 +132,6 @@ def _end_job_on_early_errors() -> None:
         signal.raise_signal(signal.SIGTERM)
 
     sys.excepthook = report_and_die
-
-
-if os.environ.get("PMI_SIZE", "1") != "1":
-    _end_job_on_early_errors()
 
 
 @cache
