@@ -45,26 +45,24 @@ class NeedsLoop(Exception):
 
 
 def call_batched(
-    body: Body, arguments: Sequence[SDVariable], captured: Sequence[SDVariable], size: Dim
+    body: Body, arguments: Sequence[SDVariable], batcher: Batcher | None = None
 ) -> Outputs:
     """The stacked results of `body` on each row of `arguments`."""
+    size = arguments[0].sizes[0]
     if current_scope().root.expands:
-        batcher = Batcher(size, dict(zip(body.captures, captured)))
         try:
-            return batcher.call(body, arguments)
+            return (batcher or Batcher(size)).call(body, arguments)
         except NeedsLoop:
             pass
     rows = Stacking()
-    done = loop(
-        lambda i: rows.items(body.call([Gather()(x, i) for x in arguments], captured)), [], size
-    )
+    done = loop(lambda i: rows.items(body.call([Gather()(x, i) for x in arguments])), [], size)
     return rows.stacked(done)
 
 
 class Batcher(Replayer):
     """A replay in which the counterparts of `batched` variables have a leading axis of `size`."""
 
-    def __init__(self, size: Dim, variables: dict[SDVariable, SDVariable]) -> None:
+    def __init__(self, size: Dim, variables: dict[SDVariable, SDVariable] | None = None) -> None:
         super().__init__(variables)
         self.batch = size
         self.batched: set[SDVariable] = set()
@@ -203,7 +201,7 @@ def _(op: CustomGradient, batcher: Batcher) -> Outputs:
 
         stacked = [*grads, *outputs, *args]
         body = Body.trace(one, map(row_type, stacked))
-        supply = iter(call_batched(body, stacked, body.captures, stacked[0].sizes[0]))
+        supply = iter(call_batched(body, stacked))
         return [next(supply) if present else None for present in given]
 
     return CustomGradient(count=count, rule=batched_rule).apply(*map(batcher.spread, op.args))

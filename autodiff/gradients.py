@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from samediff.autodiff import control_flow  # noqa: F401  (it registers rules with the engine)
-from samediff.autodiff.batching import call_batched
+from samediff.autodiff.basis import on_basis
 from samediff.autodiff.engine import backpropagate, influenced, influencing
 from samediff.errors import GradientError
 from samediff.graph.composite import composite
@@ -15,12 +15,10 @@ from samediff.graph.replay import Body, alias
 from samediff.graph.scope import current_scope
 from samediff.graph.seams import differentiation
 from samediff.graph.shapes import require_same_shape
-from samediff.graph.sizes import Shape
 from samediff.graph.traversal import ancestors, older_than
 from samediff.graph.types import TensorType
 from samediff.graph.variable import Operand, SDVariable
 from samediff.ops.base.shaping import identity, moveaxis
-from samediff.ops.primitives.indexing import iota
 from samediff.ops.primitives.lists import zeros_of
 from samediff.ops.primitives.movement import broadcast, reshaped
 
@@ -100,19 +98,11 @@ def _jacobian(y: SDVariable, x: SDVariable) -> SDVariable:
     tall = isinstance(x.size, int) and (not isinstance(y.size, int) or y.size > 4 * x.size)
     if tall and not is_complex(x.dtype):
         column = Body.trace(lambda t: _jvp([y], [x], [t]), [TensorType(x.dtype, x.sizes)])
-        rows = moveaxis(_for_each_element(column, x), 0, -1).astype(x.dtype)
+        rows = moveaxis(on_basis(column), 0, -1).astype(x.dtype)
     else:
         row = Body.trace(lambda g: backpropagate([(y, g)], [x]), [TensorType(y.dtype, y.sizes)])
-        rows = _for_each_element(row, y)
+        rows = on_basis(row)
     return reshaped(rows, y.sizes + x.sizes)
-
-
-def _for_each_element(body: Body, like: SDVariable) -> SDVariable:
-    """The stacked results of `body` on each array that has a single 1."""
-    places = iota(like.size)
-    shape: Shape = (like.size, *like.sizes)
-    basis = reshaped((places[:, None] == places).astype(like.dtype), shape)
-    return call_batched(body, [basis], body.captures, like.size)[0]
 
 
 def _to_be_expanded(described: TensorType) -> SDVariable:

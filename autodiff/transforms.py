@@ -85,7 +85,7 @@ def _vmap(
         return body.call(rows, captured)
 
     expanded = Body.trace(one, [STEP, *map(row_type, batches)])
-    results = call_batched(expanded, [iota(size), *batches], expanded.captures, size)
+    results = call_batched(expanded, [iota(size), *batches])
     axes = out_axes if isinstance(out_axes, Sequence) else [out_axes] * len(results)
     if len(axes) != len(results):
         raise ArgumentError(f"there are {len(axes)} out_axes for {len(results)} results")
