@@ -20,8 +20,8 @@ class TrainingConfig(Setting):
 
     `batch_size`, `shuffle` and `drop_last` apply to a dict of arrays, which is one batch by
     default. The order of examples follows from `seed`, by default the graph's, and the epoch.
-    `trainable` limits training to some variables. `updates` maps others to their next values;
-    the statistics of `running_batch_norm` need not be listed.
+    `trainable` limits training to some variables or name scopes. `updates` maps others to their
+    next values; the statistics of `running_batch_norm` need not be listed.
     """
 
     updater: Updater = field(default_factory=Adam)
@@ -69,5 +69,7 @@ class TrainingConfig(Setting):
         for name in settings:
             if name not in known:
                 hint = suggest(name, known) or f"The settings are: {', '.join(known)}."
+                if name in ("optimizer", "learning_rate", "lr"):
+                    hint = "Write updater=Adam(learning_rate), with Adam from samediff.training."
                 raise ArgumentError(f"there is no training setting {name!r}", hint)
         return replace(self, **settings) if settings else self

@@ -10,17 +10,19 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from samediff.errors import ArgumentError, suggest
-from samediff.graph.dtypes import Array
 from samediff.graph.variable import Reference, SDVariable
 from samediff.training.settings import counted
 
 if TYPE_CHECKING:
     from samediff.training.run import Run
+    from samediff.training.state import Notes
 
 _CHECKPOINT = re.compile(r"checkpoint-(\d+)\.sd")
 _HIGHER_IS_BETTER = re.compile(
-    r"(accuracy|precision|recall|f1|g_measure|mcc|auroc|auprc|r2|pearson)$"
+    r"(^|[_/])(accuracy|precision|recall|f1|g_measure|mcc|auroc|auprc|r2|pearson)$"
 )
 
 
@@ -110,28 +112,36 @@ class EarlyStopping(Listener):
     ) -> None:
         self._monitor, self._patience = monitor, counted(patience, "patience", least=0)
         self._min_delta, self._maximize, self._restore_best = min_delta, maximize, restore_best
+        self._notes: Notes = {}
         self.best: float | None = None
         self.best_epoch: int | None = None
 
     def fit_start(self, run: Run) -> None:
-        self.best = self.best_epoch = None
-        self._waited = 0
-        self._weights: dict[SDVariable, Array] = {}
+        self._name = self._monitor or ("val_loss" if run.validates else "loss")
+        self._notes = run.notes(f"early stopping on {self._name}")
+        self._take_stock(run)
 
     def epoch_end(self, run: Run) -> None:
-        name = self._monitor or ("val_loss" if run.validates else "loss")
+        name, notes = self._name, self._notes
         if name not in run.scores:
             if run.validates and name.startswith("val_") and not run.is_validation_epoch:
                 return
             hint = suggest(name, run.scores) or f"The scores are: {', '.join(run.scores)}."
             raise ArgumentError(f"early stopping monitors {name!r}, but there is none", hint)
         if self._improves(name, run.scores[name]):
-            self.best, self.best_epoch, self._waited = run.scores[name], run.epoch, 0
+            notes.clear()
+            notes.update({"best": np.array(run.scores[name]), "epoch": np.array(run.epoch)})
             if self._restore_best:
-                self._weights = {w: w.get_arr() for w in run.sd.graph.trainable()}
-            return
-        self._waited += 1
-        if self._waited >= self._patience:
+                notes.update({w: w.get_arr() for w in run.sd.graph.trainable()})
+        else:
+            notes["waited"] = np.add(notes.get("waited", 0), 1)
+        self._take_stock(run)
+
+    def _take_stock(self, run: Run) -> None:
+        notes = self._notes
+        self.best = float(notes["best"]) if "best" in notes else None
+        self.best_epoch = int(notes["epoch"]) if "best" in notes else None
+        if "waited" in notes and notes["waited"] >= self._patience:
             run.stop()
 
     def _improves(self, name: str, score: float) -> bool:
@@ -141,9 +151,10 @@ class EarlyStopping(Listener):
         return (score - self.best if maximize else self.best - score) > self._min_delta
 
     def fit_end(self, run: Run) -> None:
-        for w, array in self._weights.items():
-            w.set_array(array)
-        self._weights = {}
+        for w, array in self._notes.items():
+            if isinstance(w, SDVariable) and self._restore_best:
+                w.set_array(array)
+        self._notes = {}
 
 
 class CheckpointListener(Listener):

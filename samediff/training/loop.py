@@ -144,6 +144,7 @@ class Trainer:
             while state.epoch < last and not run.stopped:
                 self._epoch()
             self._notify("fit_end")
+        state.notes = {}
         return run.history
 
     def _progress_bar(self) -> ProgressBar:

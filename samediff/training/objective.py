@@ -7,7 +7,7 @@ from functools import reduce
 
 from samediff.autodiff.gradients import gradients
 from samediff.autodiff.loss import loss_variables
-from samediff.errors import DTypeError, GradientError, GraphError
+from samediff.errors import DTypeError, GradientError
 from samediff.graph.dtypes import kind, widened
 from samediff.graph.graph import Graph
 from samediff.graph.traversal import ancestors
@@ -16,6 +16,7 @@ from samediff.ops.base.shaping import as_type
 from samediff.ops.primitives.arithmetic import add
 from samediff.ops.primitives.indexing import SizeValue
 from samediff.training.config import TrainingConfig
+from samediff.training.settings import variables_named
 
 _LINEAR = ("add", "cast", "identity", "negative", "subtract", "sum")
 _SCALING = ("divide", "multiply")
@@ -52,7 +53,8 @@ class Objective:
         }
         for target, value in dict(config.updates).items():
             self.statistics[graph.find(target)] = graph.find(value)
-        chosen = set(leaves) if config.trainable is None else _variables(graph, config.trainable)
+        named = config.trainable
+        chosen = set(leaves if named is None else variables_named(graph, named))
         self.weights = [w for w in graph.trainable() if w in chosen and w not in self.statistics]
         if not self.weights:
             listed = ", ".join(y.label for y in self.losses)
@@ -79,15 +81,6 @@ class Objective:
             ):
                 return False
         return True
-
-
-def _variables(graph: Graph, names: object) -> set[SDVariable]:
-    variables = {graph.find(name) for name in as_tuple(names)}
-    for x in variables:
-        if x.variable_type is not VariableType.VARIABLE:
-            role = x.variable_type.value
-            raise GraphError(f"only a variable can be trained, but {x.label} is of type {role}")
-    return variables
 
 
 def _depends_on_data(y: SDVariable) -> bool:

@@ -10,16 +10,16 @@ import numpy as np
 
 from samediff.graph.dtypes import Array, is_complex
 from samediff.graph.graph import Graph
-from samediff.graph.variable import Reference, SDVariable, as_tuple
+from samediff.graph.variable import Reference, SDVariable
 from samediff.ops.base.norms import clip_by_norm, norm2
 from samediff.ops.base.shaping import as_type, stack
 from samediff.ops.primitives.arithmetic import complex_, maximum, sign
 from samediff.training.schedules import Rate, Scheduled
-from samediff.training.settings import Setting, names_of
+from samediff.training.settings import Setting, names_of, variables_named
 
 
 class Regularization(Scheduled):
-    """It applies to `variables`; by default to all that are trained, biases too."""
+    """It applies to `variables` or name scopes; by default to all that are trained, biases too."""
 
     coefficient: Rate
     variables: Reference | Sequence[Reference] | None = field(default=None, kw_only=True)
@@ -31,7 +31,7 @@ class Regularization(Scheduled):
     def applies_to(self, graph: Graph) -> list[SDVariable]:
         if self.variables is None:
             return graph.trainable()
-        return [graph.find(name) for name in as_tuple(self.variables)]
+        return variables_named(graph, self.variables)
 
     def slope(self, w: SDVariable) -> SDVariable:
         """The gradient of `penalty`."""

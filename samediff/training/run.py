@@ -11,6 +11,7 @@ from samediff.training.distributed.replicas import gather_state
 from samediff.training.history import History
 from samediff.training.listeners import Listener
 from samediff.training.metrics import Scores
+from samediff.training.state import Notes
 
 if TYPE_CHECKING:
     from samediff.same_diff import SameDiff
@@ -55,6 +56,13 @@ class Run:
         return self._validation_frequency is not None and (
             (self.epoch - 1) % self._validation_frequency == 0
         )
+
+    def notes(self, owner: str) -> Notes:
+        """Arrays, by names or variables, that a listener keeps until `fit` is complete.
+
+        They are saved with the model, so a run that is resumed finds them again.
+        """
+        return self.sd.training_state.notes.setdefault(owner, {})
 
     def stop(self) -> None:
         """End `fit`, on all ranks, once the other listeners have heard of this event."""

@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from copy import copy
 from dataclasses import dataclass, field, fields
+from functools import partial
 from numbers import Real
 from typing import Any, ClassVar, dataclass_transform
 
 import numpy as np
 
-from samediff.errors import ArgumentError, DTypeError, suggest
+from samediff.errors import ArgumentError, DTypeError, GraphError, suggest
+from samediff.graph.graph import Graph
 from samediff.graph.shapes import as_int
-from samediff.graph.variable import Reference, SDVariable, as_tuple
+from samediff.graph.trees import map_tree
+from samediff.graph.variable import Reference, SDVariable, VariableType, as_tuple
 
 _BY_NAME: dict[str, type[Setting]] = {}
 
@@ -74,6 +78,41 @@ def name_of(reference: Reference) -> str:
 
 def names_of(references: Reference | Iterable[Reference] | None) -> tuple[str, ...] | None:
     return None if references is None else tuple(dict.fromkeys(map(name_of, as_tuple(references))))
+
+
+def variables_named(graph: Graph, names: Any) -> list[SDVariable]:
+    """The trainable variables that have these names, or are in name scopes that have them."""
+    found = []
+    for name in as_tuple(names):
+        covered = graph.covered_by(name)
+        trainable = [x for x in covered if x.variable_type is VariableType.VARIABLE]
+        if not trainable and name not in graph.variables:
+            raise GraphError(f"the name scope {name!r} has no variable that can be trained")
+        if not trainable:
+            role = covered[0].variable_type.value
+            raise GraphError(f"only a variable can be trained, but {name!r} is of type {role}")
+        found += trainable
+    return found
+
+
+def map_names(function: Callable[[str], str], setting: Any) -> Any:
+    """A copy with `function` applied to the names in each field that is a `Reference`.
+
+    >>> from samediff.training import L2, TrainingConfig
+    >>> map_names(str.upper, TrainingConfig(regularization=L2(1, variables="w"))).regularization
+    (L2(coefficient=1.0, variables=('W',)),)
+    """
+
+    def mapped(holds_names: bool, leaf: Any) -> Any:
+        if isinstance(leaf, Setting):
+            return map_names(function, leaf)
+        return function(leaf) if holds_names and isinstance(leaf, str) else leaf
+
+    twin = copy(setting)
+    for f in fields(setting):
+        each = partial(mapped, "Reference" in str(f.type))
+        twin._store(**{f.name: map_tree(each, getattr(setting, f.name))})
+    return twin
 
 
 def to_json(value: Any) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass
 from typing import Any, TypeVar
@@ -12,13 +13,15 @@ from samediff.errors import GraphError, SameDiffError
 from samediff.graph.dtypes import Array, DataType, as_dtype
 from samediff.graph.graph import Graph
 from samediff.graph.types import TensorType
-from samediff.graph.variable import SDVariable, VariableType
+from samediff.graph.variable import Reference, SDVariable, VariableType
 from samediff.training.config import TrainingConfig
+from samediff.training.objective import Objective
 from samediff.training.schedules import current
-from samediff.training.settings import counted, from_json, require_kind, to_json
+from samediff.training.settings import counted, from_json, map_names, require_kind, to_json
 
 T = TypeVar("T")
 Arrays = dict[str, Array]
+Notes = dict[Reference, Array]
 
 _COUNTERS = ("iteration", "epoch", "updater_steps")
 
@@ -49,14 +52,26 @@ class TrainingState:
 
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
-        self.config: TrainingConfig | None = None
+        self._config: TrainingConfig | None = None
+        # The variables that it names, by those names.
+        self._named: dict[str, SDVariable] = {}
         self.reset()
+
+    @property
+    def config(self) -> TrainingConfig | None:
+        """The configuration that was used last, with the names that its variables have now."""
+        now = {name: x.name for name, x in self._named.items() if x.name != name}
+        if now:
+            self.configure(map_names(lambda name: now.get(name, name), self._config))
+        return self._config
 
     def reset(self) -> None:
         """Keep the configuration and the weights, but start counters and updater afresh."""
         self.iteration = self.epoch = 0
         # Set while an epoch is unfinished.
         self.progress: EpochProgress | None = None
+        # What each listener keeps until its `fit` is complete, by a name or a variable.
+        self.notes: dict[str, Notes] = {}
         self._reset_updater()
 
     def _reset_updater(self) -> None:
@@ -71,9 +86,15 @@ class TrainingState:
     def configure(self, config: TrainingConfig) -> None:
         """Use `config` from now on. The updater's state stays if its class does."""
         require_kind(config, TrainingConfig, "the configuration", "TrainingConfig(Adam())")
-        if self.config is not None and type(config.updater) is not type(self.config.updater):
+        if self._config is not None and type(config.updater) is not type(self._config.updater):
             self._reset_updater()
-        self.config = config
+        self._config, self._named = config, {}
+        map_names(self._follow, config)
+
+    def _follow(self, name: str) -> str:
+        if name in self.graph.variables:
+            self._named[name] = self.graph.variables[name]
+        return name
 
     def count_step(self, progress: EpochProgress, loss: float, examples: int) -> None:
         self.iteration += 1
@@ -101,10 +122,14 @@ class TrainingState:
 
     def regularization_score(self) -> float:
         """The sum of the regularisers' penalties, which the reported loss leaves out."""
+        if not (self.config and self.config.regularizers):
+            return 0.0
+        objective = Objective(self.graph, self.config)
         return sum(
             current(r.coefficient, self) * r.penalty(w.get_arr())
-            for r in (self.config.regularizers if self.config else ())
-            for w in r.applies_to(self.graph)
+            for r, covered in zip(self.config.regularizers, objective.regularized)
+            for w in objective.weights
+            if w in covered
         )
 
     # Files.
@@ -123,6 +148,10 @@ class TrainingState:
         arrays = {
             self.slot_key(*key): kept for key, kept in self.slots.items() if key[1] in present
         }
+        for owner, notes in self.notes.items():
+            for key, array in notes.items():
+                role, name = ("name", key) if isinstance(key, str) else ("variable", key.name)
+                arrays[f"notes/{json.dumps([owner, role, name])}"] = np.asarray(array)
         if self.encoder is not None:
             arrays["encoder"] = self.encoder
         return {key: np.broadcast_to(array, array.shape) for key, array in arrays.items()}
@@ -157,6 +186,10 @@ class TrainingState:
             kind, _, rest = key.partition("/")
             if kind.startswith("rank"):
                 self.peers[int(kind.removeprefix("rank")) - 1][rest] = array
+            elif kind == "notes":
+                owner, role, name = json.loads(rest)
+                subject = self.graph.find(name) if role == "variable" else name
+                self.notes.setdefault(owner, {})[subject] = np.array(array)
             elif kind == "encoder":
                 self.encoder = np.array(array, np.float64).reshape(2)
             else:

@@ -252,3 +252,34 @@ def test_a_fixed_batch_axis_refuses_a_short_batch_before_training():
         sd.fit(blobs(), batch_size=16)
     sd.fit(blobs(), batch_size=16, drop_last=True)
     assert sd.training_state.iteration == 3
+
+
+def test_the_configuration_follows_renames():
+    settings = {
+        "trainable": ["w1", "w2"],
+        "loss_variables": "loss",
+        "regularization": t.L2(0.1, variables="w2"),
+        "metrics": t.Classification("logits", "y", name="y"),
+    }
+    sd, renamed = classifier(), classifier()
+    expected = sd.fit(blobs(), epochs=2, **settings)["y/accuracy"][1:]
+    renamed.fit(blobs(), **settings)
+    for old, new in [("w1", "first"), ("w2", "w1"), ("loss", "cost"), ("logits", "z"), ("y", "to")]:
+        renamed[old].rename(new)
+    renamed = renamed.dup()
+    assert renamed.fit({"x": blobs()["x"], "to": blobs()["y"]})["y/accuracy"] == expected
+    np.testing.assert_array_equal(weights(renamed), weights(sd))
+
+
+def test_a_name_scope_stands_for_its_variables():
+    sd = SameDiff("numpy")
+    total = sd.var("base", 1.0)
+    with sd.name_scope("head"):
+        total += sd.var("w", 2.0) + sd.var("b", 4.0)
+    with sd.name_scope("end"):
+        total.sum()
+    sd.fit([{}], updater=t.Sgd(0.5), trainable="head", regularization=t.L2(1))
+    assert weights(sd).tolist() == [1, 0.5, 1.5]
+    assert sd.training_state.regularization_score() == (0.5**2 + 1.5**2) / 2
+    with pytest.raises(ValueError, match="the name scope 'end' has no variable"):
+        sd.fit([{}], trainable="end")

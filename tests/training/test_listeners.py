@@ -63,6 +63,28 @@ def test_early_stopping_returns_to_the_best_weights():
     assert (history["val_loss"], stopping.best_epoch, w) == ([2, 1, 0, 1, 2], 3, [3])
 
 
+def test_early_stopping_goes_on_counting_in_a_resumed_run(tmp_path):
+    saver = t.CheckpointListener(tmp_path)
+    overshooting([saver, t.EarlyStopping(patience=2)])
+    assert len(saver.checkpoints()) == 5
+    for done, path in enumerate(saver.checkpoints(), 1):
+        sd, stopping = SameDiff.load(path, "numpy"), t.EarlyStopping(patience=2)
+        sd["w"].rename("v")
+        settings = {"epochs": 20, "validation": {"goal": 3}, "listeners": stopping}
+        assert sd.fit({"goal": 100}, **settings).get("val_loss", []) == [2, 1, 0, 1, 2][done:]
+        assert (stopping.best_epoch, weights(sd)) == (3, [3])
+    # That run is complete, so the next one has a best of its own.
+    assert sd.fit({"goal": 100}, **settings)["val_loss"] == [1, 2, 3]
+
+
+def test_early_stopping_minimizes_a_score_whose_name_only_ends_like_r2():
+    sd = bowl([4.0])
+    sd["loss"].rename("layer2")
+    stopping = t.EarlyStopping("layer2")
+    sd.fit([{}], epochs=3, updater=t.Sgd(0.5), metrics=t.Mean("layer2"), listeners=stopping)
+    assert stopping.best_epoch == 3
+
+
 def test_early_stopping_counts_only_validated_epochs():
     stopping = t.EarlyStopping(patience=2, restore_best=False)
     history, w = overshooting(stopping, validation_frequency=2)
