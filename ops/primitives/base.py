@@ -23,6 +23,8 @@ class LibraryCall(DifferentialFunction):
     It takes any number of leading batch axes.
     """
 
+    uses_blas = True
+
 
 class Selecting(Primitive):
     """A primitive that only picks and places elements, so it can also carry TensorArrays."""

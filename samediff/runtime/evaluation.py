@@ -13,6 +13,8 @@ from samediff.graph.function import DifferentialFunction
 from samediff.graph.sizes import Atom, map_sizes, substitute
 from samediff.graph.types import format_shape
 from samediff.graph.variable import SDVariable
+from samediff.ops.primitives.base import LibraryCall
+from samediff.runtime.blas_threads import needs_one_thread, one_blas_thread
 
 
 def evaluate(
@@ -20,7 +22,7 @@ def evaluate(
 ) -> list[Array]:
     """The outputs of `op`. The sizes that it reveals are added to `sizes`."""
     try:
-        results: Any = with_sizes(op, sizes).compute(*arrays)
+        results = _computed(with_sizes(op, sizes), arrays)
         results = results if isinstance(results, list | tuple) else [results]
         if len(results) != len(op.outputs):
             raise ShapeError(
@@ -36,6 +38,13 @@ def evaluate(
     except Exception as error:
         op.blame(error)
         raise
+
+
+def _computed(op: DifferentialFunction, arrays: Sequence[Array]) -> Any:
+    if isinstance(op, LibraryCall) and op.uses_blas and needs_one_thread(arrays):
+        with one_blas_thread():
+            return op.compute(*arrays)
+    return op.compute(*arrays)
 
 
 def with_sizes(op: DifferentialFunction, sizes: dict[Atom, int]) -> DifferentialFunction:

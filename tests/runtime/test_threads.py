@@ -6,8 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from samediff import SameDiff, SameDiffError, cores
+from samediff.ops.linalg.lapack import CholeskyFactor
 from tests.runtime.processes import finish, run, start
 
 
@@ -109,6 +111,32 @@ def test_more_threads_than_cores_beside_a_busy_neighbour():
     """
     for process in [start(script, SAMEDIFF_NUM_THREADS=4 * os.cpu_count()) for _ in range(2)]:
         finish(process)
+
+
+def _blas_threads():
+    return {entry["num_threads"] for entry in threadpool_info() if entry["user_api"] == "blas"}
+
+
+@pytest.mark.parametrize(("order", "threads"), [(100, 1), (800, 2)])
+def test_blas_has_its_threads_only_for_large_matrices(sd, monkeypatch, order, threads):
+    x, seen = sd.placeholder("x", "float32", (order, order)), set()
+    f, eye = sd.function([x], np.linalg.cholesky(x)), np.eye(order, dtype=np.float32)
+    f(eye)
+    monkeypatch.setattr(CholeskyFactor, "compute", lambda _, a: seen.update(_blas_threads()) or a)
+    with threadpool_limits(2, "blas"):
+        f(eye)
+        assert (seen, _blas_threads()) == ({threads}, {2})
+
+
+def test_blas_gets_its_threads_back_after_calls_that_overlap():
+    sd = SameDiff()
+    x = sd.placeholder("x", "float32", (100, 100))
+    f, eye = sd.function([x], np.linalg.cholesky(x)), np.eye(100, dtype=np.float32)
+    f(eye)
+    with threadpool_limits(2, "blas"), ThreadPoolExecutor(3) as pool:
+        others = pool.map(f, [eye] * 300)
+        assert all(np.array_equal(y, f(eye)) for y in others)
+        assert _blas_threads() == {2}
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the threads' states from /proc")
