@@ -35,8 +35,6 @@ def gradients(
     """For each of `xs`, the gradient of the sum of all of `ys`, weighted by `cotangents`."""
     _prepare(ys, xs)
     weights = [1] * len(ys) if cotangents is None else cotangents
-    if len(weights) != len(ys):
-        raise GradientError(f"there are {len(weights)} cotangents for {len(ys)} results")
     return list(_gradients(ys, xs, weights, name=name)) if xs else []
 
 
@@ -59,8 +57,6 @@ def jvp(
 ) -> list[SDVariable]:
     """For each of `ys`, its derivative as `xs` move along `tangents`."""
     _prepare(ys, xs)
-    if len(tangents) != len(xs):
-        raise GradientError(f"there are {len(tangents)} tangents for {len(xs)} variables")
     return list(_jvp(ys, xs, tangents, name=name))
 
 

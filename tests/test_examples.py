@@ -49,6 +49,13 @@ def test_maximum_likelihood():
     np.testing.assert_allclose(errors, np.sqrt(np.diag(np.linalg.inv(information))), rtol=1e-2)
 
 
+def test_hamiltonian_sampler():
+    draws, mean, covariance = load("hamiltonian_sampler").main()
+    white = np.linalg.solve(np.linalg.cholesky(covariance), (draws - mean).T)
+    np.testing.assert_allclose(white.mean(1), 0, atol=0.1)
+    np.testing.assert_allclose(np.cov(white), np.eye(3), atol=0.15)
+
+
 def test_convolutional():
     assert load("convolutional").main(epochs=4) > 0.95
 

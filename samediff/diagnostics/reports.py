@@ -68,7 +68,7 @@ def describe_op(op: DifferentialFunction) -> str:
 
 def describe_site(site: Site | None) -> list[str]:
     """The user's line as a detail, if it is known."""
-    return [f"{site}: {site.code}".removesuffix(": ")] if site else []
+    return [site.with_code] if site else []
 
 
 def counted(count: int, noun: str) -> str:

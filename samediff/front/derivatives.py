@@ -7,14 +7,16 @@ from typing import Any, overload
 
 from samediff.autodiff import gradients, transforms
 from samediff.autodiff.loss import loss_variables
+from samediff.errors import GradientError
 from samediff.front.core import Core
 from samediff.front.namespaces import bound
 from samediff.graph.dtypes import Array, is_inexact
-from samediff.graph.trees import leaves, with_leaves
-from samediff.graph.variable import Feeds, Operand, Reference, References, SDVariable, as_tuple
+from samediff.graph.trees import children, leaves, map_tree, with_leaves
+from samediff.graph.variable import Feeds, Reference, References, SDVariable, as_tuple
 from samediff.runtime.feeds import fed_placeholders
 
-Cotangents = Operand | Sequence[Operand] | None
+# A variable or its name, or lists and dicts of them.
+Nested = Reference | Sequence[Any] | dict[Any, Any]
 
 
 class Derivatives(Core):
@@ -46,49 +48,36 @@ class Derivatives(Core):
 
     @overload
     def gradients(
-        self,
-        y: References,
-        xs: References,
-        cotangents: Cotangents = None,
-        *,
-        name: str | None = None,
+        self, y: Nested, xs: References, cotangents: Any = None, *, name: str | None = None
     ) -> list[SDVariable]: ...
     @overload
     def gradients(
-        self,
-        y: References,
-        xs: dict[Any, Any],
-        cotangents: Cotangents = None,
-        *,
-        name: str | None = None,
-    ) -> dict[Any, Any]: ...
+        self, y: Nested, xs: Nested, cotangents: Any = None, *, name: str | None = None
+    ) -> Any: ...
     def gradients(
-        self, y: References, xs: Any, cotangents: Cotangents = None, *, name: str | None = None
+        self, y: Nested, xs: Nested, cotangents: Any = None, *, name: str | None = None
     ) -> Any:
         """For each of `xs`, the gradient of the sum of `y`, as a variable like any other.
 
         They come as a list, or in the form of `xs` if that is a dict or is nested. `cotangents`
         weight the elements of `y`, which gives a vector-Jacobian product.
         """
-        form = xs if isinstance(xs, dict) else list(as_tuple(xs))
-        weights = None if cotangents is None else _paired_with(y, cotangents)
-        ys, wrt = self._variables(y), self._variables(leaves(form))
-        return with_leaves(form, gradients.gradients(ys, wrt, weights, name))
+        y, xs = self._nested(y), self._nested(xs)
+        weights = None if cotangents is None else _paired(y, cotangents, "cotangents")
+        found = gradients.gradients(leaves(y), leaves(xs), weights, name)
+        return found if isinstance(xs, SDVariable) else with_leaves(xs, found)
 
     @overload
     def jvp(
-        self, y: Reference, x: References, tangent: Any, *, name: str | None = None
+        self, y: Reference, x: Nested, tangent: Any, *, name: str | None = None
     ) -> SDVariable: ...
     @overload
-    def jvp(
-        self, y: Sequence[Reference], x: References, tangent: Any, *, name: str | None = None
-    ) -> list[SDVariable]: ...
-    def jvp(self, y: References, x: References, tangent: Any, *, name: str | None = None) -> Any:
-        """The derivative of `y` as `x` moves along `tangent`. Each may also be a list."""
-        found = gradients.jvp(
-            self._variables(y), self._variables(x), _paired_with(x, tangent), name
-        )
-        return _like(y, found)
+    def jvp(self, y: Nested, x: Nested, tangent: Any, *, name: str | None = None) -> Any: ...
+    def jvp(self, y: Nested, x: Nested, tangent: Any, *, name: str | None = None) -> Any:
+        """The derivative of `y` as `x` moves along `tangent`. Each may also be a list or a dict."""
+        y, x = self._nested(y), self._nested(x)
+        tangents = _paired(x, tangent, "tangents")
+        return with_leaves(y, gradients.jvp(leaves(y), leaves(x), tangents, name))
 
     def jacobian(self, y: Reference, x: Reference, *, name: str | None = None) -> SDVariable:
         """The gradient of each element of `y`, with shape `y.shape + x.shape`."""
@@ -99,12 +88,11 @@ class Derivatives(Core):
         """The second derivatives of the sum of `y`, with shape `x.shape + x.shape`."""
         return self.jacobian(self.gradients(y, x)[0], x, name=name)
 
-    def hvp(self, y: Reference, x: References, v: Any, *, name: str | None = None) -> Any:
-        """The Hessian of the sum of `y` times `v`, without forming it; shaped like `x`.
-
-        Given lists for `x` and `v`, it gives a list.
-        """
-        return _like(x, self.gradients(self.gradients(y, x), x, _paired_with(x, v), name=name))
+    def hvp(self, y: Reference, x: Nested, v: Any, *, name: str | None = None) -> Any:
+        """The Hessian of the sum of `y` times `v`, without forming it; in the form of `x`."""
+        x = self._nested(x)
+        flat, directions = leaves(x), _paired(x, v, "directions")
+        return with_leaves(x, self.gradients(self.gradients(y, flat), flat, directions, name=name))
 
     def vmap(
         self,
@@ -152,11 +140,22 @@ class Derivatives(Core):
         )
         return True
 
+    def _nested(self, references: Any) -> Any:
+        """The variables in the form given; any other collection than a dict becomes a list."""
+        if not isinstance(references, SDVariable | str | dict):
+            references = list(as_tuple(references))
+        return map_tree(self.graph.find, references)
 
-def _like(references: References, found: list[SDVariable]) -> Any:
-    return found[0] if isinstance(references, SDVariable | str) else found
 
-
-def _paired_with(references: References, values: Any) -> Sequence[Any]:
-    """One value for a single variable, or the list of them for a list."""
-    return [values] if isinstance(references, SDVariable | str) else list(values)
+def _paired(variables: Any, values: Any, role: str) -> list[Any]:
+    """The value for each leaf of `variables`, which may itself be a list of numbers."""
+    if isinstance(variables, SDVariable):
+        return [values]
+    if isinstance(variables, dict):
+        if not isinstance(values, dict) or values.keys() != variables.keys():
+            raise GradientError(f"the {role} must be a dict with the keys {list(variables)}")
+        variables, values = children(variables), children(values)
+    values = as_tuple(values)
+    if len(values) != len(variables):
+        raise GradientError(f"there are {len(values)} {role} for {len(variables)} variables")
+    return [value for pair in zip(variables, values) for value in _paired(*pair, role)]

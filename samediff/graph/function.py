@@ -291,7 +291,7 @@ class DifferentialFunction(_Properties):
                 for role, x in zip(op.arg_labels(), op.args)
                 if x.name or not x.type.weak
             ]
-            error.context.append(f"built at {op.site}: {op.site.code}".removesuffix(": "))
+            error.context.append(f"built at {op.site.with_code}")
         return error
 
     def __repr__(self) -> str:

@@ -22,6 +22,10 @@ class Site(NamedTuple):
             return self.saved_code
         return linecache.getline(self.filename, self.line).strip()
 
+    @property
+    def with_code(self) -> str:
+        return f"{self}: {self.code}".removesuffix(": ")
+
     def __str__(self) -> str:
         return os.path.basename(self.filename) + (f":{self.line}" if self.line else "")
 

@@ -8,7 +8,7 @@ from typing import Any
 _BRANCHES = (tuple, list, dict, slice)
 
 
-def _children(tree: Any) -> Any:
+def children(tree: Any) -> Any:
     """Dicts go by the order of their keys, so that equal ones give their leaves alike."""
     if isinstance(tree, dict):
         return [tree[key] for key in sorted(tree, key=str)]
@@ -19,7 +19,7 @@ def map_tree(function: Callable[[Any], Any], tree: Any) -> Any:
     """`tree` with `function` applied to each leaf, in the order of `leaves`."""
     if not isinstance(tree, _BRANCHES):
         return function(tree)
-    items = [map_tree(function, child) for child in _children(tree)]
+    items = [map_tree(function, child) for child in children(tree)]
     if isinstance(tree, dict):
         return dict.fromkeys(tree) | dict(zip(sorted(tree, key=str), items))
     if isinstance(tree, slice):
@@ -31,7 +31,7 @@ def leaves(tree: Any) -> list[Any]:
     if not isinstance(tree, _BRANCHES):
         return [tree]
     found = []
-    for child in _children(tree):
+    for child in children(tree):
         if isinstance(child, _BRANCHES):
             found += leaves(child)
         else:

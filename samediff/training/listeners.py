@@ -14,7 +14,7 @@ import numpy as np
 
 from samediff.errors import ArgumentError, suggest
 from samediff.graph.variable import Reference, SDVariable
-from samediff.training.settings import counted
+from samediff.training.settings import as_count
 
 if TYPE_CHECKING:
     from samediff.training.run import Run
@@ -62,7 +62,7 @@ class ScoreListener(Listener):
     """Prints the loss `every` so many iterations (None: never), and the scores of each epoch."""
 
     def __init__(self, every: int | None = 10, write: Callable[[str], Any] = _print) -> None:
-        self._every, self._write = every and counted(every, "every"), write
+        self._every, self._write = every and as_count(every, "every"), write
 
     def iteration_done(self, run: Run) -> None:
         if self._every and run.iteration % self._every == 0 and run.rank == 0:
@@ -110,7 +110,7 @@ class EarlyStopping(Listener):
         maximize: bool | None = None,
         restore_best: bool = True,
     ) -> None:
-        self._monitor, self._patience = monitor, counted(patience, "patience", least=0)
+        self._monitor, self._patience = monitor, as_count(patience, "patience", least=0)
         self._min_delta, self._maximize, self._restore_best = min_delta, maximize, restore_best
         self._notes: Notes = {}
         self.best: float | None = None
@@ -219,4 +219,4 @@ class CheckpointListener(Listener):
 
 
 def _optional_count(value: int | None, role: str) -> int | None:
-    return None if value is None else counted(value, role)
+    return None if value is None else as_count(value, role)

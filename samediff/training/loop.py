@@ -31,7 +31,7 @@ from samediff.training.listeners import Listener, ProgressBar
 from samediff.training.metrics import Tally
 from samediff.training.objective import Objective
 from samediff.training.run import Run
-from samediff.training.settings import counted, name_of, require_kind
+from samediff.training.settings import as_count, name_of, require_kind
 from samediff.training.state import EpochProgress
 from samediff.training.step import LocalStep, Step
 
@@ -98,7 +98,7 @@ class Trainer:
         watched = [graph.find(name) for name in self._watched]
         # Only rank 0 need have found a checkpoint, from which a script works out its epochs.
         epochs, frequency = self._epochs, self._frequency = cluster.from_first(
-            (counted(epochs, "epochs", least=0), counted(frequency, "validation_frequency"))
+            (as_count(epochs, "epochs", least=0), as_count(frequency, "validation_frequency"))
         )
         seed = int(graph.random_state.get_arr()[0]) if config.seed is None else config.seed
         is_split = config.distributed is not None and not config.distributed.sharded

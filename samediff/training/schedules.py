@@ -9,7 +9,7 @@ from dataclasses import field
 from typing import Literal, Protocol
 
 from samediff.errors import ArgumentError, one_of
-from samediff.training.settings import Setting, counted, require_kind
+from samediff.training.settings import Setting, as_count, require_kind
 
 
 class Clock(Protocol):
@@ -170,7 +170,7 @@ class CycleSchedule(_FromInitial):
         self._require_counts("length", least=2)
         if self.annealing is not None:
             self._require_counts("annealing", least=0)
-            counted(self.length - self.annealing, "the length of a cycle less its annealing", 2)
+            as_count(self.length - self.annealing, "the length of a cycle less its annealing", 2)
 
     def __call__(self, i: int) -> float:
         annealing = (self.length + 5) // 10 if self.annealing is None else self.annealing
@@ -191,7 +191,7 @@ class MapSchedule(Schedule):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        pairs = sorted((counted(i, "a key", 0), float(v)) for i, v in dict(self.values).items())
+        pairs = sorted((as_count(i, "a key", 0), float(v)) for i, v in dict(self.values).items())
         if not pairs or pairs[0][0] != 0:
             raise ArgumentError("a MapSchedule needs a value for 0")
         self._store(values=tuple(pairs))

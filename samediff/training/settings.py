@@ -55,10 +55,10 @@ class Setting:
     def _require_counts(self, *names: str, least: int = 1) -> None:
         for name in names:
             role = f"{name} of {type(self).__name__}"
-            self._store(**{name: counted(getattr(self, name), role, least)})
+            self._store(**{name: as_count(getattr(self, name), role, least)})
 
 
-def counted(value: Any, role: str, least: int = 1) -> int:
+def as_count(value: Any, role: str, least: int = 1) -> int:
     count = as_int(value, role)
     if count < least:
         raise ArgumentError(f"{role} must be at least {least}, not {value}")

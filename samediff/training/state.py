@@ -17,7 +17,7 @@ from samediff.graph.variable import Reference, SDVariable, VariableType
 from samediff.training.config import TrainingConfig
 from samediff.training.objective import Objective
 from samediff.training.schedules import current
-from samediff.training.settings import counted, from_json, map_names, require_kind, to_json
+from samediff.training.settings import as_count, from_json, map_names, require_kind, to_json
 
 T = TypeVar("T")
 Arrays = dict[str, Array]
@@ -179,7 +179,7 @@ class TrainingState:
         if record["config"] is not None:
             self.configure(from_json(record["config"]))
         for name in _COUNTERS:
-            setattr(self, name, counted(record[name], name, least=0))
+            setattr(self, name, as_count(record[name], name, least=0))
         self.progress = record["progress"] and EpochProgress(**record["progress"])
         self.peers = [{} for _ in range(min(record["peers"], len(arrays)))]
         for key, array in arrays.items():

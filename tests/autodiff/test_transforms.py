@@ -179,3 +179,15 @@ def test_mistakes_with_custom_gradient(sd, function, message):
     w = sd.var("w", X)
     with pytest.raises(GradientError, match=message):
         sd.gradients(custom_gradient(function)(w), w)[0].eval()
+
+
+@on_numpy
+def test_directions_are_paired_with_variables_by_key(sd):
+    x = {"b": sd.var("a", [1.0, 2.0]), "a": [sd.var("b", 3.0)]}
+    along, y = {"a": [10], "b": [1, 0]}, x["b"] * x["a"][0]
+    moved, bent = sd.jvp({"y": y}, x, along), sd.hvp(y, x, along)
+    assert_values(sd, {moved["y"]: [13, 20], bent["b"]: [10, 10], bent["a"][0]: 1})
+    with pytest.raises(GradientError, match="must be a dict with the keys"):
+        sd.jvp(y, x, {"a": [10]})
+    with pytest.raises(GradientError, match="there are 2 tangents for 1 variables"):
+        sd.jvp(y, x, along | {"a": [1, 2]})
