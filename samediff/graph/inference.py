@@ -17,7 +17,7 @@ from samediff.graph.shapes import replace_axis
 from samediff.graph.sizes import Atom, Dim, Shape, Size, Symbol, substitute, unknowns
 from samediff.graph.trees import leaves, map_tree
 from samediff.graph.types import TensorType
-from samediff.graph.variable import SDVariable
+from samediff.graph.variable import SDVariable, VariableType
 
 # The types of a body's results, and the form of the tuple that holds them.
 Inferred = tuple[Sequence[TensorType], Any]
@@ -30,29 +30,42 @@ _MOST_REMEMBERED = 4096
 def infer_from_body(op: DifferentialFunction, body: BodyCall) -> Inferred:
     """Run `body` in a scratch scope, once for each distinct call in a graph."""
     remembered = op.args[0].graph.inferred if op.args else {}
-    key = (type(op), repr(op.__dict__), *map(_what_inference_sees, op.args))
+    seen = list(map(_what_inference_sees, op.args))
+    key = (type(op), repr(op.__dict__), *seen)
     if key not in remembered:
-        if len(remembered) > _MOST_REMEMBERED:
-            remembered.clear()
-        scratch = Scope(op.scope, scratch=True)
-        with scratch.entered():
-            types, form = _run_on_any_rank(body, op.args, scratch)
-        # The properties are kept alive, so that no other object takes the address in their repr.
-        remembered[key] = types, form, _private_symbols(types, scratch), op.__dict__
-    types, form, private, _ = remembered[key]
+        # A body that reads any other constant, such as a mask, is remembered for that array only.
+        unseen = [x for x, (_, _, known) in zip(op.args, seen) if known is None]
+        general_key, key = key, (*key, *(id(x.value) for x in unseen))
+        if key not in remembered:
+            reads = [x.reads for x in unseen]
+            found = _infer_afresh(op, body)
+            arrays = [x.value for x, before in zip(unseen, reads) if x.reads != before]
+            if len(remembered) > _MOST_REMEMBERED:
+                remembered.clear()
+            key = key if arrays else general_key
+            # What is known by its address is kept alive, so that no other object takes that.
+            remembered[key] = *found, op.__dict__, arrays
+    types, form, private, *_ = remembered[key]
     if private:
         fresh: dict[Dim, Size] = {}
         types = [_with_fresh_sizes(t, private, fresh) for t in types]
     return types, form
 
 
-def _what_inference_sees(x: SDVariable) -> Any:
+def _infer_afresh(
+    op: DifferentialFunction, body: BodyCall
+) -> tuple[Sequence[TensorType], Any, list[Atom]]:
+    scratch = Scope(op.scope, scratch=True)
+    with scratch.entered():
+        types, form = _run_on_any_rank(body, op.args, scratch)
+    return types, form, _private_symbols(types, scratch)
+
+
+def _what_inference_sees(x: SDVariable) -> tuple[TensorType, bool, tuple[Dim, ...] | None]:
     """A body may read a few integers as a shape, so what is known of their values counts too."""
-    sizes = x.type.sizes
-    if not is_integer(x.dtype) or sizes is None or not isinstance(x.size, int) or x.size > 64:
-        return x.type
-    known = operators["known_sizes"](x)
-    return x.type if known is None else (x.type, tuple(known))
+    are_few = is_integer(x.dtype) and x.type.sizes is not None and isinstance(x.size, int)
+    known = operators["known_sizes"](x) if are_few and int(x.size) <= 64 else None
+    return x.type, x.variable_type is VariableType.CONSTANT, None if known is None else tuple(known)
 
 
 def _private_symbols(types: Sequence[TensorType], scratch: Scope) -> list[Atom]:

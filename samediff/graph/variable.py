@@ -38,7 +38,7 @@ class SDVariable(ArrayMethods):
     Operators, methods and NumPy functions on it record further ops.
     """
 
-    __slots__ = ("creator", "name", "scope", "type", "value", "variable_type", "watched")
+    __slots__ = ("creator", "name", "reads", "scope", "type", "value", "variable_type", "watched")
 
     def __init__(
         self,
@@ -56,6 +56,8 @@ class SDVariable(ArrayMethods):
         self.name = ""
         # Whether a gradient is taken with respect to it, so it must not merge with an equal value.
         self.watched = False
+        # How often `constant_value` was read, which tells whether an inference depends on it.
+        self.reads = 0
 
     @property
     def dtype(self) -> DataType:
@@ -97,7 +99,10 @@ class SDVariable(ArrayMethods):
     @property
     def constant_value(self) -> Array | None:
         """The array, if this is a constant."""
-        return self.value if self.variable_type is VariableType.CONSTANT else None
+        if self.variable_type is not VariableType.CONSTANT:
+            return None
+        self.reads += 1
+        return self.value
 
     @property
     def label(self) -> str:

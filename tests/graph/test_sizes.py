@@ -191,3 +191,13 @@ def test_an_unknown_rank_is_settled_at_the_call(sd, value):
     assert_values(sd, expected, {x: value})
     with pytest.raises(ShapeError, match="matmul: a has 2 columns but b has 3 rows"):
         product.eval({x: [1, 2]})
+
+
+@pytest.mark.parametrize("dtype", ["bool", "int64", "float32"])
+def test_each_constant_mask_gives_a_shape_of_its_own(dtype):
+    sd = SameDiff("numpy")
+    x, masks = sd.var("x", np.ones(100)), [np.arange(100) < count for count in (2, 3)]
+    chosen = [np.compress(mask.astype(dtype), x) for mask in masks]
+    assert [y.shape for y in chosen] == [(2,), (3,)]
+    assert [x[sd.constant(mask)].shape for mask in masks] == [(2,), (3,)]
+    assert np.compress(sd.placeholder("mask", dtype, (100,)), x).shape == (None,)
