@@ -20,6 +20,7 @@ from samediff.ops.primitives.arithmetic import (
     where,
 )
 from samediff.ops.primitives.elementary import erfc, exp, expm1, log1p, tanh
+from samediff.ops.primitives.elementwise import require_real
 from samediff.ops.primitives.movement import broadcast, reshaped
 
 __all__ = [
@@ -109,6 +110,7 @@ def hard_tanh(x: SDVariable) -> SDVariable:
 @composite
 def sigmoid(x: Floating) -> SDVariable:
     """1 / (1 + exp(-x))"""
+    require_real(x.dtype)
     decay = exp(-abs(x))
     return where(x < 0, decay, 1) / (1 + decay)
 
@@ -121,6 +123,7 @@ def _(g: SDVariable, y: SDVariable, x: SDVariable) -> SDVariable:
 @composite
 def sigmoid_slope(x: Floating) -> SDVariable:
     """y * (1 - y), in a form that keeps the upper tail."""
+    require_real(x.dtype)
     decay = exp(-abs(x))
     return decay / (1 + decay) ** 2
 
@@ -133,6 +136,7 @@ def _(g: SDVariable, y: SDVariable, x: SDVariable) -> SDVariable:
 @composite
 def softplus(x: Floating) -> SDVariable:
     """log(1 + exp(x))"""
+    require_real(x.dtype)
     return maximum(x, 0) + log1p(exp(-abs(x)))
 
 
@@ -151,6 +155,7 @@ def log_sigmoid(x: Floating) -> SDVariable:
 @composite
 def softsign(x: Floating) -> SDVariable:
     """x / (1 + |x|)"""
+    require_real(x.dtype)
     return where(abs(x) == math.inf, sign(x), x / (1 + abs(x)))
 
 

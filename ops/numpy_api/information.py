@@ -18,6 +18,7 @@ from samediff.ops.primitives.arithmetic import (
     where,
 )
 from samediff.ops.primitives.elementary import expm1, hypot, log, log1p
+from samediff.ops.primitives.elementwise import require_real
 
 
 @implements("xlogy")
@@ -38,6 +39,7 @@ def xlog1py(x: Floating, y: Floating) -> SDVariable:
 @composite
 def entr(x: Floating) -> SDVariable:
     """-x * log(x); 0 at 0, and -inf below it."""
+    require_real(x.dtype)
     return where(x < 0, -math.inf, -chain_product(x, log(x)))
 
 
@@ -64,6 +66,7 @@ def _(g: SDVariable, _: SDVariable, x: SDVariable, y: SDVariable) -> Gradients:
 @composite
 def rel_entr(x: Floating, y: Floating) -> SDVariable:
     """x * log(x / y); 0 where x is 0, and inf if either is negative."""
+    require_real(x.dtype)
     inside = where((x < 0) | (y < 0), math.inf, chain_product(x, _log_ratio(x, y)))
     return where((x != x) | (y != y), math.nan, inside)
 
@@ -156,6 +159,7 @@ def boxcox1p(x: Floating, power: Floating) -> SDVariable:
 @composite
 def huber(delta: Floating, r: Floating) -> SDVariable:
     """r * r / 2 up to |r| = delta, and linear beyond; inf for a negative delta."""
+    require_real(delta.dtype)
     loss = where(abs(r) <= delta, 0.5 * r * r, delta * (abs(r) - 0.5 * delta))
     return where(delta < 0, math.inf, loss)
 

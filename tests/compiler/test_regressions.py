@@ -2,8 +2,11 @@
 
 import numpy as np
 import pytest
+import scipy.special
 
 from samediff import SameDiff
+from samediff.errors import DTypeError
+from samediff.ops import nn
 from samediff.ops.control_flow import scan
 from tests.fuzz.checks import check
 
@@ -110,3 +113,18 @@ def test_loop_in_a_branch_over_sizes_that_data_reveals(sd, start):
     np.testing.assert_array_equal(y.eval({x: array, flag: True}), array.T)
     times = {"array": 3, "number": 2}[start]
     np.testing.assert_array_equal(y.eval({x: array, flag: False}), times * array)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        nn.sigmoid,
+        nn.softplus,
+        nn.softsign,
+        scipy.special.entr,
+        lambda x: scipy.special.kl_div(x, 1),
+    ],
+)
+def test_formulas_for_real_numbers_refuse_complex_ones(function):
+    with pytest.raises(DTypeError, match="complex128"):
+        function(SameDiff().constant(1j, dtype="complex128"))
