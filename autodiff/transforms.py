@@ -10,13 +10,13 @@ from typing import Any
 from samediff.autodiff.batching import call_batched
 from samediff.autodiff.engine import backpropagate
 from samediff.autodiff.exact_zeros import with_exact_zeros
-from samediff.errors import ArgumentError, GradientError
+from samediff.errors import GradientError
 from samediff.graph.composite import CustomGradient, composite
 from samediff.graph.dtypes import is_inexact
 from samediff.graph.function import Gradients
 from samediff.graph.replay import Body, alias
 from samediff.graph.scope import current_scope, scope_of
-from samediff.graph.trees import leaves, map_tree
+from samediff.graph.trees import leaves, map_tree, paired, with_leaves
 from samediff.graph.variable import SDVariable, as_variable, variables_in
 from samediff.ops.base.shaping import moveaxis
 from samediff.ops.control_flow import row_type, shared_length, stackable
@@ -26,17 +26,16 @@ from samediff.ops.primitives.indexing import iota
 from samediff.ops.primitives.lists import zeros_of
 
 Variables = Sequence[SDVariable]
+# An axis for all, or lists and dicts that hold one for each part.
+Axes = int | Sequence[Any] | dict[Any, Any]
 
 
-def vmap(
-    function: Callable[..., Any],
-    in_axes: int | Sequence[int | None] = 0,
-    out_axes: int | Sequence[int] = 0,
-) -> Callable[..., Any]:
+def vmap(function: Callable[..., Any], in_axes: Axes = 0, out_axes: Axes = 0) -> Callable[..., Any]:
     """`function` applied to each example of a batch, as one vectorised computation.
 
     `in_axes` gives the batch axis of all arguments or of each; None shares an argument among the
     examples, as keyword arguments always are. `out_axes` gives that of all results or of each.
+    Either may follow lists and dicts further down.
 
     >>> sd = SameDiff()
     >>> w, xs = sd.constant([1.0, 1.0]), sd.constant([[1.0, 2.0], [3.0, 4.0]])
@@ -46,20 +45,23 @@ def vmap(
 
     @wraps(function)
     def mapped(*args: Any, name: str | None = None, **shared: Any) -> Any:
-        axes = in_axes if isinstance(in_axes, Sequence) else [in_axes] * len(args)
-        if len(axes) != len(args):
-            raise ArgumentError(f"vmap: there are {len(axes)} in_axes for {len(args)} arguments")
+        form = in_axes if isinstance(in_axes, Sequence) else [in_axes] * len(args)
+        parts = paired(form, args, "vmap: in_axes and the arguments differ in form")
         inputs, outputs = Packing("the arguments"), Packing("the result")
+        axes: list[int] = []
 
         def one(*rows: SDVariable) -> Variables:
             examples = inputs.rebuild(rows)
-            chosen = [x if axis is None else row for x, row, axis in zip(args, examples, axes)]
-            return stackable(outputs.flatten(function(*chosen, **shared)))
+            chosen = [x if axis is None else row for (axis, x), row in zip(parts, examples)]
+            result = function(*with_leaves(form, chosen), **shared)
+            for axis, y in paired(out_axes, result, "vmap: out_axes and the result differ in form"):
+                axes.extend(axis for leaf in leaves(y) if leaf is not None)
+            return stackable(outputs.flatten(result))
 
         with scope_of(variables_in([args, shared])).entered():
-            batches = inputs.flatten([_batch_first(x, axis) for x, axis in zip(args, axes)])
+            batches = inputs.flatten([_batch_first(x, axis) for axis, x in parts])
             body = Body.trace(one, map(row_type, batches))
-            return outputs.rebuild(_vmap(batches, body.captures, body, out_axes, name=name))
+            return outputs.rebuild(_vmap(batches, body.captures, body, axes, name=name))
 
     return mapped
 
@@ -76,7 +78,7 @@ def _vmap(
     batches: Sequence[SDVariable],
     captured: Sequence[SDVariable],
     body: Body,
-    out_axes: int | Sequence[int],
+    out_axes: Sequence[int],
 ) -> tuple[SDVariable, ...]:
     size = shared_length(batches)
 
@@ -86,10 +88,7 @@ def _vmap(
 
     expanded = Body.trace(one, [STEP, *map(row_type, batches)])
     results = call_batched(expanded, [iota(size), *batches])
-    axes = out_axes if isinstance(out_axes, Sequence) else [out_axes] * len(results)
-    if len(axes) != len(results):
-        raise ArgumentError(f"there are {len(axes)} out_axes for {len(results)} results")
-    return tuple(moveaxis(y, 0, axis) for y, axis in zip(results, axes))
+    return tuple(moveaxis(y, 0, axis) for y, axis in zip(results, out_axes, strict=True))
 
 
 def checkpoint(function: Callable[..., Any]) -> Callable[..., Any]:

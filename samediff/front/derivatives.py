@@ -7,11 +7,10 @@ from typing import Any, overload
 
 from samediff.autodiff import gradients, transforms
 from samediff.autodiff.loss import loss_variables
-from samediff.errors import GradientError
 from samediff.front.core import Core
 from samediff.front.namespaces import bound
 from samediff.graph.dtypes import Array, is_inexact
-from samediff.graph.trees import children, leaves, map_tree, with_leaves
+from samediff.graph.trees import leaves, map_tree, paired, with_leaves
 from samediff.graph.variable import Feeds, Reference, References, SDVariable, as_tuple
 from samediff.runtime.feeds import fed_placeholders
 
@@ -42,7 +41,7 @@ class Derivatives(Core):
         training: bool = False,
     ) -> tuple[dict[str, Array], dict[str, Array]]:
         """What `calculate_gradients` and `output` give, in that order, from one pass."""
-        wanted = as_tuple(outputs)
+        wanted = tuple(leaves(as_tuple(outputs)))
         named = list(zip(*self._session.run(feeds, wanted, as_tuple(wrt), training)))
         return dict(named[len(wanted) :]), dict(named[: len(wanted)])
 
@@ -97,8 +96,8 @@ class Derivatives(Core):
     def vmap(
         self,
         function: Callable[..., Any],
-        in_axes: int | Sequence[int | None] = 0,
-        out_axes: int | Sequence[int] = 0,
+        in_axes: transforms.Axes = 0,
+        out_axes: transforms.Axes = 0,
     ) -> Callable[..., Any]:
         """`function` on each example along `in_axes` (None: shared), stacked along `out_axes`."""
         return bound(transforms.vmap(function, in_axes, out_axes), self.graph)
@@ -148,14 +147,5 @@ class Derivatives(Core):
 
 
 def _paired(variables: Any, values: Any, role: str) -> list[Any]:
-    """The value for each leaf of `variables`, which may itself be a list of numbers."""
-    if isinstance(variables, SDVariable):
-        return [values]
-    if isinstance(variables, dict):
-        if not isinstance(values, dict) or values.keys() != variables.keys():
-            raise GradientError(f"the {role} must be a dict with the keys {list(variables)}")
-        variables, values = children(variables), children(values)
-    values = as_tuple(values)
-    if len(values) != len(variables):
-        raise GradientError(f"there are {len(values)} {role} for {len(variables)} variables")
-    return [value for pair in zip(variables, values) for value in _paired(*pair, role)]
+    reason = f"the variables and the {role} differ in form"
+    return [value for _, value in paired(variables, values, reason)]

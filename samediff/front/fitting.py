@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from samediff.errors import NonFiniteError, SameDiffError
 from samediff.front.core import Core
+from samediff.graph.trees import leaves
 from samediff.runtime.feeds import fed_placeholders
 
 if TYPE_CHECKING:
@@ -60,12 +61,13 @@ class Fitting(Core):
             raise
 
     def evaluate(
-        self, data: Data, *metrics: Metric, batch_size: int | None = None
+        self, data: Data, *metrics: Metric | Sequence[Metric], batch_size: int | None = None
     ) -> dict[str, Any]:
         """The loss and the scores of `metrics` by name. Defaults are those of the last `fit`."""
         from samediff.training import evaluation
 
-        return evaluation.evaluate(self.training_state, self.backend, data, metrics, batch_size)
+        state = self.training_state
+        return evaluation.evaluate(state, self.backend, data, leaves(metrics), batch_size)
 
     def _add_cause(self, error: NonFiniteError) -> None:
         from samediff.diagnostics.non_finite import explain_nan

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from samediff.errors import ArgumentError, suggest
+from samediff.errors import ArgumentError, ShapeError, suggest
 from samediff.graph.dtypes import Array
 
 Initializer = Callable[["np.random.Generator", tuple[int, ...]], Array]
@@ -61,7 +61,11 @@ def initial_values(
 ) -> Array:
     """An array from a scheme's name, a constant, or a function of a generator and a shape."""
     if not isinstance(init, str):
-        return np.broadcast_to(init(rng, shape) if callable(init) else init, shape)
+        values = np.asarray(init(rng, shape) if callable(init) else init)
+        try:
+            return np.broadcast_to(values, shape)
+        except ValueError:
+            raise ShapeError(f"the init gives the shape {values.shape}, not {shape}") from None
     if init not in INITIALIZERS:
         hint = suggest(init, INITIALIZERS) or f"Use one of: {', '.join(INITIALIZERS)}."
         raise ArgumentError(f"there is no init scheme {init!r}", hint)

@@ -10,7 +10,9 @@ from numpy.typing import ArrayLike, DTypeLike
 from samediff.errors import ArgumentError, ShapeError
 from samediff.front.core import Core
 from samediff.front.initializers import Initializer, initial_values
+from samediff.graph.conversion import convert
 from samediff.graph.dtypes import FLOAT32, Array, as_dtype
+from samediff.graph.editing import check_trainable
 from samediff.graph.scope import current_scope
 from samediff.graph.shapes import declared_shape
 from samediff.graph.site import callers_site
@@ -50,8 +52,10 @@ class Leaves(Core):
             sizes = declared_shape(shape)
             if not all(isinstance(size, int) for size in sizes):
                 raise ShapeError(f"variable {name!r} cannot have an open axis, as in {shape}")
+            dtype = FLOAT32 if dtype is None else as_dtype(dtype)
+            check_trainable(VariableType.VARIABLE, dtype, name)
             array = initial_values(0.0 if init is None else init, tuple(map(int, sizes)), self._rng)
-            dtype = FLOAT32 if dtype is None else dtype
+            array = convert(array, dtype, f"the init of {name!r}")
         return self._stored(name, array, dtype, VariableType.VARIABLE)
 
     def constant(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from operator import add, floordiv, index, mod, mul, sub
+from operator import add, floordiv, index, mod, mul, sub, truediv
 from typing import Any, NamedTuple
 
 from samediff.errors import ShapeError
@@ -88,6 +88,8 @@ class AxisName(str):
     __sub__, __rsub__ = _on_sizes(sub), _on_sizes(sub, reflected=True)
     __mul__, __rmul__ = _on_sizes(mul), _on_sizes(mul, reflected=True)
     __floordiv__, __rfloordiv__ = _on_sizes(floordiv), _on_sizes(floordiv, reflected=True)
+    __truediv__, __rtruediv__ = _on_sizes(truediv), _on_sizes(truediv, reflected=True)
+    __pow__ = _on_sizes(pow)
     __mod__, __rmod__ = _on_sizes(mod), _on_sizes(mod, reflected=True)
 
     def __index__(self) -> int:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from enum import Enum
 from html import escape
 from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
@@ -271,5 +271,7 @@ def variables_in(tree: Any) -> list[SDVariable]:
 
 def as_tuple(values: Any) -> tuple[Any, ...]:
     """One thing or several, as a tuple. A variable or a name is one thing."""
+    if isinstance(values, Mapping):
+        return tuple(values.values())
     several = isinstance(values, Iterable) and not isinstance(values, SDVariable | str)
     return tuple(values) if several else (values,)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, Protocol
 
 from samediff.errors import DTypeError, GraphError, SameDiffError
@@ -70,6 +71,16 @@ class Function:
         if results is None:
             results = self._convert_and_run(arrays)
         return results[0] if self._single else results
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """It is pickled along with its graph, and compiles again or finds its code on disk."""
+        request = self.request
+        rebuild = partial(self._graph.front.function, training=request.training)
+        updates = {x: y if y.name else y.value for x, y in request.updates.items()}
+        return rebuild, (request.inputs, self._outputs(), updates)
+
+    def _outputs(self) -> Any:
+        return self.request.outputs[0] if self._single else self.request.outputs
 
     def __repr__(self) -> str:
         inputs = ", ".join(f"{x.name}: {x.type}" for x in self.request.inputs)
@@ -166,6 +177,9 @@ class NestedFunction(Function):
 
     def __call__(self, *arrays: Any, training: bool | None = None) -> Any:
         return with_leaves(self._form, super().__call__(*arrays, training=training))
+
+    def _outputs(self) -> Any:
+        return self._form
 
 
 def _check_update(target: SDVariable, value: SDVariable) -> None:

@@ -127,9 +127,9 @@ def test_vmap_vectorises_instead_of_looping(sd):
     ("options", "error", "message"),
     [
         ({}, ShapeError, "have 2 and 3 rows"),
-        ({"in_axes": [0]}, ArgumentError, "1 in_axes for 2 arguments"),
+        ({"in_axes": [0]}, ArgumentError, "a list of 1 against a list of 2"),
         ({"in_axes": None}, ArgumentError, "no array to go over"),
-        ({"in_axes": (1, 0), "out_axes": (0, 0)}, ArgumentError, "2 out_axes for 1 results"),
+        ({"in_axes": (1, 0), "out_axes": (0, 0)}, ArgumentError, "a list of 2 against one value"),
     ],
 )
 def test_mistakes_with_vmap(sd, options, error, message):
@@ -187,7 +187,19 @@ def test_directions_are_paired_with_variables_by_key(sd):
     along, y = {"a": [10], "b": [1, 0]}, x["b"] * x["a"][0]
     moved, bent = sd.jvp({"y": y}, x, along), sd.hvp(y, x, along)
     assert_values(sd, {moved["y"]: [13, 20], bent["b"]: [10, 10], bent["a"][0]: 1})
-    with pytest.raises(GradientError, match="must be a dict with the keys"):
+    with pytest.raises(ArgumentError, match=r"a dict of \[.b., .a.\] against a dict of \[.a.\]"):
         sd.jvp(y, x, {"a": [10]})
-    with pytest.raises(GradientError, match="there are 2 tangents for 1 variables"):
+    with pytest.raises(ArgumentError, match="tangents differ in form: a list of 1 against"):
         sd.jvp(y, x, along | {"a": [1, 2]})
+
+
+@on_numpy
+def test_the_axes_of_vmap_follow_dicts(sd):
+    def scaled(given):
+        return {"y": given["row"] * given["scale"], "x": (given["row"], None)}
+
+    given = {"scale": X, "row": sd.constant(ROWS)}
+    found = sd.vmap(scaled, [{"scale": None, "row": 0}], {"y": 1, "x": 0})(given)
+    assert_values(sd, {found["y"]: (ROWS * X).T, found["x"][0]: ROWS})
+    with pytest.raises(ArgumentError, match="out_axes and the result differ in form"):
+        sd.vmap(scaled, [{"scale": None, "row": 0}], [1, 0])(given)

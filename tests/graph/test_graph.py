@@ -1,5 +1,7 @@
 """Leaves, names, looking things up, editing, and the contract of an op."""
 
+import pickle
+
 import networkx
 import numpy as np
 import pytest
@@ -180,3 +182,18 @@ def test_a_graph_and_a_function_show_what_they_take(sd):
     f = sd.function("x", sd.placeholder("x", "float32", ("n",)).sum(name="y"))
     assert repr(f) == "<Function (x: float32[n]) -> y>"
     assert repr(sd) == "<SameDiff on numpy: inputs ['x'], ops: 1>"
+
+
+def test_a_function_is_pickled_with_a_graph_of_its_own(sd):
+    x, total, calls = sd.placeholder("x", "float64", ()), sd.var("total", 1.0), sd.var("c", 0.0)
+    for outputs, second in [(total, 3), ([total], (3,)), ({"sum": [total]}, {"sum": [3]})]:
+        f = pickle.loads(pickle.dumps(sd.function(x, outputs, {total: total + x, calls: 1.0})))
+        f(2)
+        assert (f(2), total.get_arr()) == (second, 1)
+
+
+def test_nested_outputs_stay_apart_from_gradients(sd):
+    w = sd.var("w", 3.0)
+    loss, other = (w * w).mark_as_loss().rename("loss"), (w + 1).rename("other")
+    found = sd.calculate_gradients_and_outputs({}, {"w": [loss, other]})
+    assert found == ({"w": 6}, {"loss": 9, "other": 4})
