@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import ctypes
 import os
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -37,7 +39,7 @@ def compiled(description: str, target: Target, llvm_text: Callable[[], str]) -> 
 
 class Library:
     def __init__(self) -> None:
-        self.threads, target = thread_count(), machine.host()
+        self.threads, target = pool_size(), machine.host()
         names = [f"samediff_{name}" for name in _EXPORTS.split()]
         loaded = machine.link(
             compiled("library", target, lambda: str(build_library(target))), names
@@ -69,4 +71,19 @@ def library() -> Library:
         return _the_library()
 
 
+@contextmanager
+def loading_meanwhile() -> Iterator[None]:
+    """LLVM compiles the library on another core. The caller holds the lock for compiling."""
+    if _the_library.cache_info().currsize:
+        yield
+        return
+    loader = threading.Thread(target=_the_library)
+    loader.start()
+    try:
+        yield
+    finally:
+        loader.join()
+
+
 _the_library = cache(Library)
+pool_size = cache(thread_count)

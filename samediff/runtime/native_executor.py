@@ -19,7 +19,13 @@ from samediff.passes.simplify import simplify
 from samediff.runtime import compiling
 from samediff.runtime.callbacks import Callbacks
 from samediff.runtime.function import Run
-from samediff.runtime.library import compiled, library, python_function
+from samediff.runtime.library import (
+    compiled,
+    library,
+    loading_meanwhile,
+    pool_size,
+    python_function,
+)
 
 _ONE_ARGUMENT = 8  # METH_O
 _NEW_FROM_DESCR = 94  # The place of PyArray_NewFromDescr in NumPy's table of C functions.
@@ -53,13 +59,14 @@ class _Binding(np.ndarray):
 
 
 def _load(plan: Plan, target: Target, careful: bool) -> Run:
-    shared = library()
-    description = f"{shared.threads} threads, careful: {careful}\n{listing(plan)}"
+    threads = pool_size()
+    description = f"{threads} threads, careful: {careful}\n{listing(plan)}"
 
     def generate() -> str:
-        from samediff.compiler.pipeline import llvm_text  # A hit in the cache need not load it.
+        with loading_meanwhile():
+            from samediff.compiler.pipeline import llvm_text  # A hit in the cache need not load it.
 
-        return llvm_text(plan, target, shared.threads, careful)
+            return llvm_text(plan, target, threads, careful)
 
     load_careful = cache(lambda: _load(plan, target, careful=True))
     with compiling.lock:

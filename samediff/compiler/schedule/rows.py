@@ -26,7 +26,7 @@ FIRST_LEVEL_CACHE = 32 << 10
 SECOND_LEVEL_CACHE = 1 << 20
 # The work on a tile that makes up for calling one stage, and for fetching one shared byte.
 _WORK_FOR_A_CALL = 20_000
-_WORK_FOR_A_BYTE = 20
+_WORK_FOR_A_BYTE = 40
 _LARGEST_QUANTUM = 32
 _LEAST_SPLIT_WORK = 2_000_000
 # With fewer vectors of rows, a product would wait for its loads.
