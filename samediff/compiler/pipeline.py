@@ -6,11 +6,11 @@ from samediff.compiler.llvm.entry import emit_module
 from samediff.compiler.lowering import lower
 from samediff.compiler.schedule.epilogues import join_epilogues
 from samediff.compiler.schedule.in_place import remove_copies
+from samediff.compiler.schedule.latency import shorten_steps
 from samediff.compiler.schedule.layouts import follow_operands
 from samediff.compiler.schedule.memory import share_tiles
 from samediff.compiler.schedule.scheduler import schedule
 from samediff.compiler.schedule.segments import cut_into_segments
-from samediff.compiler.schedule.zero_tests import drop_zero_tests
 from samediff.compiler.steps import Program, add_bounds
 from samediff.compiler.target import Target
 from samediff.passes.plan import Plan
@@ -20,7 +20,7 @@ def scheduled_program(plan: Plan, target: Target, threads: int, careful: bool = 
     program = lower(plan, careful)
     join_epilogues(program)
     if not careful:
-        drop_zero_tests(program)
+        shorten_steps(program)
     follow_operands(program)
     schedule(program, target, threads)
     remove_copies(program)

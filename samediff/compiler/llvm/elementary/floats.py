@@ -67,11 +67,17 @@ def clamp(x: Value, low: float, high: float) -> Value:
 
 
 def polynomial(x: Value, coefficients: Sequence[Operand]) -> Value:
-    """Two or more coefficients, with the constant term first."""
-    total = x.fma(coefficients[-1], coefficients[-2])
-    for coefficient in reversed(coefficients[:-2]):
-        total = total.fma(x, coefficient)
-    return total
+    """Two or more coefficients, with the constant term first.
+
+    The small terms go in pairs, which halves the wait for a result that a loop needs at once.
+    """
+    first, *rest = coefficients
+    if len(rest) == 1:
+        return x.fma(rest[0], first)
+    if len(rest) < 4 or isinstance(first, Value) or abs(first) in (1, 0.5):
+        return polynomial(x, rest).fma(x, first)
+    pairs = [x.fma(b, a) for a, b in zip(coefficients[::2], coefficients[1::2])]
+    return polynomial(x * x, [*pairs, *coefficients[2 * len(pairs) :]])
 
 
 class Rounded(NamedTuple):
