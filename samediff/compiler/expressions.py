@@ -155,14 +155,14 @@ class Buffer:
         return strides
 
     @property
-    def _panel_length(self) -> Dim:
+    def panel_length(self) -> Dim:
         return product(self.extents[axis] for axis in self.order[:-1]) * (self.panel or 1)
 
     @property
     def _task_length(self) -> Dim:
         length = product(self.extents)
         if self.panel:
-            length = ceil_divide(self.extents[self.order[-1]], self.panel) * self._panel_length
+            length = ceil_divide(self.extents[self.order[-1]], self.panel) * self.panel_length
         line = 64 // self.dtype.itemsize
         return ceil_divide(length, line) * line if self.window else length
 
@@ -181,7 +181,7 @@ class Buffer:
             index[self.window.axis] -= self.window.first
             total = self.window.task * self._task_length
         if self.panel:
-            total += index[self.order[-1]] // self.panel * (self._panel_length - self.panel)
+            total += index[self.order[-1]] // self.panel * (self.panel_length - self.panel)
         return sum((i * stride for i, stride in zip(index, self.strides)), total)
 
     def stride_along(self, index: Sequence[Dim], axis: Axis) -> Dim | None:

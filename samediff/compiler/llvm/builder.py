@@ -16,7 +16,7 @@ import numpy as np
 
 from samediff.compiler.llvm.values import POINTER, Operand, Value, is_float, literal, llvm_type
 from samediff.compiler.target import Target
-from samediff.graph.dtypes import BOOL, INT64, DataType
+from samediff.graph.dtypes import BOOL, INT32, INT64, DataType
 
 BYTE: DataType = np.dtype("uint8")
 _RARELY = ', !prof !{!"branch_weights", i32 1, i32 2000}'
@@ -284,6 +284,11 @@ class Builder:
             name = _masked_name("store" if address.lanes == 1 else "scatter", dtype, lanes, address)
             self.call(name, None, value, address, *self._masked(address, dtype, lanes, mask))
 
+    def prefetch(self, address: Value) -> None:
+        """Bring a line into the second-level cache. Any address is harmless."""
+        for_reading, second_level, as_data = (self.constant(n, INT32) for n in (0, 2, 1))
+        self.call("llvm.prefetch.p0", None, address, for_reading, second_level, as_data)
+
     def _hidden(self, mask: Value) -> Value:
         """LLVM stores too many bytes of a narrowed integer if it sees that just one lane is set."""
         wide = mask.shuffle([min(i, mask.lanes) for i in range(64)], mask.like(False))
@@ -295,7 +300,7 @@ class Builder:
     def _masked(
         self, address: Value, dtype: DataType, lanes: int, mask: Value | None
     ) -> list[Value]:
-        alignment = self.constant(dtype.itemsize, np.dtype("int32"))
+        alignment = self.constant(dtype.itemsize, INT32)
         return [alignment, (self.constant(True, BOOL) if mask is None else mask).spread(lanes)]
 
     def _zeros(self) -> Value:

@@ -18,6 +18,7 @@ from samediff.compiler.llvm.loops import Loops, Terms
 from samediff.compiler.llvm.operations import OPERATIONS
 from samediff.compiler.llvm.tile import Piece, Point, Tile
 from samediff.compiler.llvm.values import POINTER, Value, is_float
+from samediff.compiler.schedule.packing import next_panel
 from samediff.compiler.steps import Stage, symbols_of
 from samediff.graph.dtypes import BOOL, FLOAT64, INT32, INT64
 from samediff.graph.sizes import Atom
@@ -145,6 +146,11 @@ class KernelEmitter:
 
         def step() -> None:
             self._accumulate(points, parts)
+            for load in stage.loads:
+                if (ahead := next_panel(load, tiling)) is not None:
+                    builder.prefetch(
+                        self.tile.addresses[load.buffer].offset(self.tile.size(ahead), 1)
+                    )
 
         if self._blocked is None:
             self._terms(step)

@@ -9,7 +9,7 @@ from samediff.compiler.expressions import Axis, Buffer, Load, Rewriter
 from samediff.compiler.schedule.rows import FIRST_LEVEL_CACHE, SECOND_LEVEL_CACHE
 from samediff.compiler.schedule.tiling import Span, Tiling
 from samediff.compiler.steps import Stage
-from samediff.graph.sizes import Dim, nominal
+from samediff.graph.sizes import Dim, nominal, substitute
 
 _LEAST_REUSE = 8
 
@@ -56,12 +56,33 @@ def _thrashing_axis(stage: Stage, load: Load, tiling: Tiling) -> Axis | None:
     # Steps of a large power of two keep landing in the same few sets of the cache.
     occupied = depth * max(width, 64, math.gcd(step, 4096))
     is_spread_out = step > 2 * width and occupied > SECOND_LEVEL_CACHE // 2
-    is_free = (
-        load.is_constant
-        and tiled[0] is tiling.vector
-        and nominal(load.buffer.nbytes) > FIRST_LEVEL_CACHE
+    is_far_apart = (
+        step > 2 * width and depth * step > SECOND_LEVEL_CACHE and reuse >= 4 * _LEAST_REUSE
     )
-    return tiled[0] if (is_spread_out or is_free) and reuse >= _LEAST_REUSE else None
+    is_free = load.is_constant and nominal(load.buffer.nbytes) > FIRST_LEVEL_CACHE
+    gains = is_spread_out or (tiled[0] is tiling.vector and (is_far_apart or is_free))
+    return tiled[0] if gains and reuse >= _LEAST_REUSE else None
+
+
+def next_panel(read: Load, tiling: Tiling) -> Dim | None:
+    """For a large packed operand, a byte that moves through the next panel while one is in use."""
+    buffer = read.buffer
+    if not buffer.panel or buffer.window or nominal(buffer.nbytes) < SECOND_LEVEL_CACHE // 2:
+        return None
+    reusing = tiling.outer[-1]
+    if reusing.axis in read.axes:
+        return None
+    itemsize, rows = buffer.dtype.itemsize, 1 << reusing.typical.bit_length() - 1
+    start = substitute(read.offset, {span.axis: 0 for span in tiling.inner})
+    rates = [(reusing.axis.size - reusing.start, buffer.panel_length)]
+    rates += [
+        (s.axis.size, (read.stride_along(s.axis) or 0) * tiling.width(reusing.axis))
+        for s in tiling.inner
+    ]
+    return sum(
+        (i * (rate * itemsize // rows) for i, rate in rates),
+        (start + buffer.panel_length) * itemsize,
+    )
 
 
 def _packed(load: Load, along: Axis, tiling: Tiling) -> tuple[Pack, Load]:

@@ -24,13 +24,16 @@ from samediff.ops.primitives.reduction import identity_of
 
 FIRST_LEVEL_CACHE = 32 << 10
 SECOND_LEVEL_CACHE = 1 << 20
-# The work on a tile that makes up for calling one stage, and for fetching one shared byte.
+# The work on a tile that makes up for calling one stage, and for fetching one shared byte from the
+# second-level cache or from beyond it.
 _WORK_FOR_A_CALL = 20_000
-_WORK_FOR_A_BYTE = 40
+_WORK_FOR_A_BYTE = 10
+_WORK_FOR_A_FAR_BYTE = 120
 _LARGEST_QUANTUM = 32
 _LEAST_SPLIT_WORK = 2_000_000
 # With fewer vectors of rows, a product would wait for its loads.
 _VECTORS_IN_A_PRODUCT = 4
+_VECTORS_IN_A_SUM = 32
 # Memory is fetched ahead only along pieces of about this many elements.
 _SHORTEST_PIECE = 1024
 
@@ -43,7 +46,9 @@ def cut_rows(region: Region, threads: int, lanes: int, rows_last: bool) -> None:
         _natural_quantum(region, lanes, rows_last), 1 << max(rows // threads, 1).bit_length() - 1
     )
     shared = sum(map(nominal, _bytes_by_buffer(region, with_rows=False).values()))
-    fetches = _WORK_FOR_A_BYTE * shared * (1 if shared > SECOND_LEVEL_CACHE // 2 else 0.25)
+    fetches = shared * (
+        _WORK_FOR_A_FAR_BYTE if shared > SECOND_LEVEL_CACHE // 2 else _WORK_FOR_A_BYTE
+    )
     calls = _WORK_FOR_A_CALL * len(region.members)
     wanted = max(
         FIRST_LEVEL_CACHE / max(nominal(each), 1) / 2, (fetches + calls) / work, least_quantum
@@ -53,6 +58,8 @@ def cut_rows(region: Region, threads: int, lanes: int, rows_last: bool) -> None:
     products = [(s.place, axis) for s, axis in region.members.items() if s.sums_products]
     if any(axis in x.axes and (rows_last or x.stride_along(axis) == 1) for x, axis in products):
         wanted = max(wanted, _VECTORS_IN_A_PRODUCT * lanes)
+    if any(_sums_along_lines(*member) for member in region.members.items()):
+        wanted = max(wanted, _VECTORS_IN_A_SUM * lanes)
     tile = 1 << (math.ceil(wanted) - 1).bit_length()
     region.quantum = min(tile, _LARGEST_QUANTUM)
     while region.quantum > least_quantum and _splits_unevenly(region, threads):
@@ -65,6 +72,17 @@ def cut_rows(region: Region, threads: int, lanes: int, rows_last: bool) -> None:
         fitting = tile * nominal(each) // (region.quantum * each)
         quanta = min_size(fitting, ceil_divide(region.rows, region.quantum))
         region.tile = region.quantum * max_size(quanta, 1)
+
+
+def _sums_along_lines(stage: Stage, axis: Axis) -> bool:
+    """Whether each tile of a product's terms ends with many sums across lanes."""
+    is_along = all(x.stride_along(axis) == 1 for x in stage.loads if x.axes)
+    return (
+        stage.sums_products
+        and is_along
+        and len(stage.place.axes) > 1
+        and axis in stage.reduced_axes
+    )
 
 
 def _natural_quantum(region: Region, lanes: int, rows_last: bool) -> int:
