@@ -5,7 +5,7 @@ BIN := .venv/bin
 PEERS := .venv-peers/bin/python
 NEWER_PEERS := .venv-newer-peers/bin/python
 
-.PHONY: demo test test-slow docs fuzz bench lint clean
+.PHONY: demo test test-slow test-targets docs fuzz bench lint clean
 
 demo: .venv/examples.installed
 	$(BIN)/python examples/digits.py
@@ -15,6 +15,11 @@ test: .venv/dev.installed
 
 test-slow: .venv/dev.installed
 	$(BIN)/python -m pytest -q -m slow
+
+# 128-bit vectors without FMA, and 512-bit vector types, whatever this processor has.
+test-targets: .venv/dev.installed
+	$(BIN)/python -m pytest -q -n auto --target=sse2
+	$(BIN)/python -m pytest -q -n auto --target=wide
 
 docs: .venv/dev.installed
 	$(BIN)/python docs/generate.py

@@ -8,6 +8,10 @@ import numpy as np
 import pytest
 
 from samediff import SameDiff
+from samediff.compiler.llvm import machine
+from tests.targets import TARGETS, WIDE
+
+_TARGETS = TARGETS | {"wide": WIDE}
 
 
 @pytest.fixture(autouse=True)
@@ -26,8 +30,14 @@ def sd(backend: str) -> SameDiff:
     return SameDiff(backend)
 
 
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.addoption("--target", choices=list(_TARGETS), help="generate code for this processor")
+
+
 def pytest_configure(config: pytest.Config) -> None:
-    """Keep compiled code out of the user's cache."""
+    if name := config.getoption("target"):
+        machine.host = lambda: _TARGETS[name]
+    # Keep compiled code out of the user's cache.
     if not hasattr(config, "workerinput"):
         folder = tempfile.TemporaryDirectory(prefix="samediff-tests-")
         os.environ["SAMEDIFF_CACHE_DIR"] = folder.name

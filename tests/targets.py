@@ -1,22 +1,25 @@
 """Other processors than the one that runs the tests."""
 
-from dataclasses import replace
-
-from samediff.compiler.llvm.machine import host
+from samediff.compiler.llvm import machine
 from samediff.compiler.target import Target
 
+
+class _Wide(Target):
+    """Vector types of 512 bits, which LLVM splits if the processor's registers are narrower."""
+
+    vector_bytes = 64
+
+
+_HOST = machine.host()
+_SSE2 = frozenset({"64bit", "cmov", "cx8", "fxsr", "mmx", "sse", "sse2"})
+_AVX2 = _SSE2 | {"sse3", "ssse3", "sse4.1", "sse4.2", "crc32", "xsave", "avx", "avx2", "fma"}
+
 AARCH64 = Target("aarch64-unknown-linux-gnu", "generic", frozenset({"neon"}))
-
-_SSE2 = frozenset(["64bit", "cmov", "cx8", "fxsr", "mmx", "sse", "sse2"])
-FEATURES = {
-    "sse2": _SSE2,
-    "avx2": _SSE2 | frozenset(["sse3", "ssse3", "sse4.1", "sse4.2", "avx", "avx2", "fma"]),
+# Those whose code can run here.
+TARGETS = {"host": _HOST} | {
+    name: Target(_HOST.triple, "x86-64", features)
+    for name, features in {"avx2": _AVX2, "sse2": _SSE2}.items()
+    if features <= _HOST.features
 }
-
-
-def narrowed(name):
-    """This processor with only the features of "sse2" or "avx2", or as it is if it lacks them."""
-    features = FEATURES.get(name)
-    if features and features <= host().features:
-        return replace(host(), cpu="x86-64", features=features)
-    return host()
+_SHORTER = TARGETS.get("avx2", _HOST)
+WIDE = _Wide(_SHORTER.triple, _SHORTER.cpu, _SHORTER.features)

@@ -16,18 +16,8 @@ from samediff.compiler.llvm import machine
 from samediff.compiler.llvm.builder import Builder, Module
 from samediff.compiler.llvm.elementary import FUNCTIONS, ULP_BOUNDS
 from samediff.compiler.llvm.values import POINTER
-from samediff.compiler.target import Target
 from samediff.graph.dtypes import FLOAT32, FLOAT64, INT64, Array, DataType
-
-HOST = machine.host()
-SSE2 = frozenset({"64bit", "cmov", "cx8", "fxsr", "sse", "sse2"})
-AVX2 = SSE2 | {"sse3", "ssse3", "sse4.1", "sse4.2", "crc32", "xsave", "avx", "avx2", "fma"}
-TARGETS = {"host": HOST} | {
-    name: Target(HOST.triple, "x86-64", features)
-    for name, features in {"avx2": AVX2, "sse2": SSE2}.items()
-    if features <= HOST.features
-}
-ARM = Target("aarch64-unknown-linux-gnu", "generic", frozenset({"neon"}))
+from tests.targets import AARCH64, TARGETS
 
 BINARY = {"power", "arctan2", "hypot"}
 WIDEST = 16
@@ -217,7 +207,7 @@ def test_a_scalar_operand_is_spread(name: str, dtype: DataType, lanes: tuple[int
 
 
 def test_the_logarithm_of_a_fixed_base_leaves_the_loop() -> None:
-    module = Module(HOST)
+    module = Module(TARGETS["host"])
     define_loop(module, "power", FLOAT64, [1, 4])
     before, _, loop = str(module).partition("= phi")
     assert "fdiv" in before
@@ -261,9 +251,9 @@ def test_bounded_functions_never_pass_one(name: str, dtype: DataType, target: st
 
 @each_dtype
 def test_arm_code_calls_c_only_for_huge_angles(dtype: DataType) -> None:
-    module = Module(ARM)
+    module = Module(AARCH64)
     for name in FUNCTIONS:
-        define_loop(module, name, dtype, [ARM.lanes(dtype)] * (1 + (name in BINARY)))
-    lines = [line.split() for line in machine.assembly(str(module), ARM).splitlines()]
+        define_loop(module, name, dtype, [AARCH64.lanes(dtype)] * (1 + (name in BINARY)))
+    lines = [line.split() for line in machine.assembly(str(module), AARCH64).splitlines()]
     called = {words[1].removesuffix("f") for words in lines if words[:1] == ["bl"]}
     assert called == {"sin", "cos", "tan"}

@@ -18,7 +18,7 @@ from samediff.passes.expand import expand
 from samediff.runtime import compiling, library
 from samediff.runtime.native_executor import NativeExecutor
 from samediff.runtime.numpy_executor import NumpyExecutor
-from tests.targets import AARCH64, narrowed
+from tests.targets import AARCH64, TARGETS
 
 # The passes of `pipeline` that a program is right without.
 OPTIONAL_PASSES = ["join_epilogues", "follow_operands", "remove_copies", "share_tiles"]
@@ -32,7 +32,7 @@ def way(name):
 
 def _native(name, script):
     name, _, left_out = name.partition(" without ")
-    target = narrowed(name.removeprefix("checked "))
+    target = TARGETS.get(name.removeprefix("checked "), TARGETS["host"])
     with ExitStack() as patches:
         # The cache's key does not say which passes ran.
         patches.enter_context(mock.patch.object(library, "cached", lambda key, build: build()))
