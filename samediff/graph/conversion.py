@@ -7,13 +7,17 @@ from typing import Any
 import numpy as np
 
 from samediff.errors import FeedTypeError, SameDiffError
-from samediff.graph.dtypes import BOOL, UINT64, Array, DataType, is_integer, kind
+from samediff.graph.dtypes import BOOL, FLOAT64, UINT64, Array, DataType, is_integer, kind
 
 _KIND_ORDER = {"b": 0, "u": 1, "i": 1, "f": 2, "c": 3}
 
 
 def convert(value: Any, dtype: DataType, role: str) -> Array:
     """`value` as an aligned, C-ordered array of `dtype`, cast only within its kind or upward."""
+    if type(value) is dtype.type or (type(value) is float and dtype == FLOAT64):
+        return np.array(value, dtype)
+    if type(value) is np.ndarray and value.dtype is dtype and value.flags.aligned:
+        return np.asarray(value, order="C")
     is_subclass = isinstance(value, np.ndarray) and type(value) is not np.ndarray
     if is_subclass and np.ma.is_masked(value):  # np.ma is slow to load.
         raise FeedTypeError(f"{role} has masked elements", "Fill them first, with .filled(value).")
@@ -30,7 +34,7 @@ def convert(value: Any, dtype: DataType, role: str) -> Array:
     if array.dtype != dtype and array.size:
         _check_cast(array, dtype, role)
     with np.errstate(all="ignore"):
-        converted = np.require(array, dtype, ["C", "ALIGNED", "ENSUREARRAY"])
+        converted = array.astype(dtype, "C", copy=not array.flags.aligned)
     # An equal dtype may be another object (long long for int64); native code compares identity.
     return converted.view(dtype) if converted.dtype is not dtype else converted
 

@@ -154,6 +154,7 @@ class Fusion:
             self._depth[x] = max(self._depth.get(x, 0), depth)
             in_loop = any(s.step is not None for s in op.scope.lineage[x.scope.depth + 1 :])
             spreads = _is_repeated(op, x) or (inlined is not None and inlined in self._repeated)
+            spreads |= _goes_one_by_one(op) and self._cost.get(x, 0) > 2 * _RECOMPUTE_BUDGET
             if in_loop or (spreads and x.size != 1):
                 self._repeated.add(x)
 
@@ -199,6 +200,13 @@ def _is_index_arithmetic(op: DifferentialFunction, free: set[SDVariable]) -> boo
         x in free or x is x.scope.step or (x.size == 1 and x.constant_value is not None)
         for x in op.args
     )
+
+
+def _goes_one_by_one(op: DifferentialFunction) -> bool:
+    """Whether its stage has no axis for vectors, so that costly operands are better made first."""
+    if isinstance(op, RunningSum | Recurrence):
+        return op.output.size == op.output.sizes[op.axis]
+    return isinstance(op, Scatter) and product(op.args[0].sizes[len(op.args) - 2 :]) == 1
 
 
 def _is_repeated(op: DifferentialFunction, x: SDVariable) -> bool:

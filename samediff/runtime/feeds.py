@@ -15,12 +15,26 @@ from samediff.graph.types import axis_name, format_shape
 from samediff.graph.variable import Feeds, Reference, SDVariable, VariableType
 
 
+class FeedReader:
+    """Turns what a user passes for `inputs` into arrays of their dtypes."""
+
+    def __init__(self, inputs: Sequence[SDVariable]) -> None:
+        self._inputs = inputs
+        self._dtypes = [x.dtype for x in inputs]
+        self._roles = [f"the feed for {x.label}" for x in inputs]
+
+    def converted(self, values: Sequence[Any]) -> tuple[Array, ...]:
+        if len(values) != len(self._inputs):
+            names = ", ".join(x.label for x in self._inputs)
+            raise FeedError(
+                f"the function takes {len(self._inputs)} arrays ({names}), not {len(values)}"
+            )
+        return tuple(map(convert, values, self._dtypes, self._roles))
+
+
 def converted_feeds(inputs: Sequence[SDVariable], values: Sequence[Any]) -> tuple[Array, ...]:
     """`values` as arrays of the inputs' dtypes, once their shapes are seen to fit."""
-    if len(values) != len(inputs):
-        names = ", ".join(x.label for x in inputs)
-        raise FeedError(f"the function takes {len(inputs)} arrays ({names}), not {len(values)}")
-    arrays = tuple(convert(v, x.dtype, f"the feed for {x.label}") for x, v in zip(inputs, values))
+    arrays = FeedReader(inputs).converted(values)
     seen: dict[Dim, tuple[int, SDVariable]] = {}
     for x, array in zip(inputs, arrays):
         if x.type.sizes is None:

@@ -18,7 +18,7 @@ from samediff.ops.meta_op import MetaOp
 from samediff.passes.expand import expand
 from samediff.passes.plan import Plan, Request
 from samediff.runtime import compiling
-from samediff.runtime.feeds import converted_feeds, require_inputs
+from samediff.runtime.feeds import FeedReader, converted_feeds, require_inputs
 
 if TYPE_CHECKING:
     from samediff.runtime.inspection import Profile
@@ -59,6 +59,7 @@ class Function:
         for target, value in request.updates.items():
             _check_update(target, value)
         require_inputs(request.inputs, [*request.outputs, *request.updates.values()])
+        self._feeds = FeedReader(request.inputs)
         self._plans: dict[Variant, Plan | None] = {}
         self._variants: dict[Variant, Executor] = {}
         self._run: Run = _nothing_compiled
@@ -86,10 +87,12 @@ class Function:
         inputs = ", ".join(f"{x.name}: {x.type}" for x in self.request.inputs)
         return f"<Function ({inputs}) -> {', '.join(y.name for y in self.request.outputs)}>"
 
-    def _convert_and_run(self, values: Sequence[Any]) -> tuple[Array, ...]:
-        arrays = converted_feeds(self.request.inputs, values)
-        results = self._run(arrays) if self._version == self._graph.version else None
+    def _convert_and_run(self, values: tuple[Any, ...]) -> tuple[Array, ...]:
+        is_current = self._version == self._graph.version
+        values = self._feeds.converted(values) if is_current else values
+        results = self._run(values) if is_current else None
         while results is None:
+            arrays = converted_feeds(self.request.inputs, values)
             self._run = run = self.executor_for([array.shape for array in arrays]).run
             results = run(arrays)
         return results

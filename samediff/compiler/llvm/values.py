@@ -193,7 +193,9 @@ class Value:
     def select(self, if_true: Operand, if_false: Operand) -> Value:
         """Lane by lane, one of two values. At least one of them must be a Value."""
         a, b = self.builder.matched(if_true, if_false, lanes=self.lanes)
-        return self.builder.pure(f"select {self}, {a}, {b}", a.dtype, a.lanes, self, a, b)
+        # Without the hint, LLVM would branch around a division, on data.
+        hint = ", !unpredictable !{}" * (self.lanes == 1 and is_float(a.dtype))
+        return self.builder.pure(f"select {self}, {a}, {b}{hint}", a.dtype, a.lanes, self, a, b)
 
     def any(self) -> Value:
         """Whether some lane of a bool vector is true."""

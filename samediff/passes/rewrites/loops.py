@@ -23,7 +23,8 @@ from samediff.passes.rewrites.registry import made_by, rewrite
 from samediff.passes.weights import WEIGHTS
 
 # How much more memory than its operand a result may take, when it is kept for all steps.
-_MOST_GROWTH = 8
+_MOST_GROWTH = 16
+_SMALLEST_PRODUCT = 64
 # An op of this weight on so few elements is worth moving, from a loop of at least so many steps.
 _LEAST_WEIGHT = 6
 _MOST_ELEMENTS = 4
@@ -149,8 +150,9 @@ class _Afterward:
         recurrent = [y for y, terms in zip(loop.next_state, self._terms) if not terms]
         self._recurrent = set(ancestors(recurrent, lambda x: x.scope is not self._scope)[0])
         # A loop that neither reads nor writes rows may take more steps than memory could hold.
-        has_rows = loop.items or any(_rows_in_turn(x, self._scope) is not None for x in self._uses)
-        self._can_stack_more = has_rows and nominal(loop.steps) >= _FEWEST_STEPS
+        rows = [x for x in self._uses if _rows_in_turn(x, self._scope) is not None]
+        self._can_stack_more = bool(loop.items or rows) and nominal(loop.steps) >= _FEWEST_STEPS
+        self._tape_size = sum(nominal(x.size) for x in rows)
 
     def _terms_of(self, i: int) -> list[tuple[Elementwise, SDVariable]]:
         """What each step adds to state `i` or subtracts from it, if nothing else reads that."""
@@ -223,7 +225,10 @@ class _Afterward:
         kept = [x for x in product.args if _rows_in_turn(x, self._scope) is None]
         if any(x.scope is not self._scope or not self._loop.can_stack(x) for x in kept):
             return False
-        return max(sum(nominal(x.size) for x in kept) / 2, 64) <= nominal(term.size)
+        room = max(2 * nominal(term.size), self._tape_size)
+        return (
+            nominal(term.size) >= _SMALLEST_PRODUCT and sum(nominal(x.size) for x in kept) <= room
+        )
 
     def _summed_product(self, term: SDVariable) -> SDVariable:
         product = made_by(term, Contract)
