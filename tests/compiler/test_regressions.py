@@ -7,7 +7,7 @@ import scipy.special
 from samediff import SameDiff
 from samediff.errors import DTypeError
 from samediff.ops import nn
-from samediff.ops.control_flow import scan
+from samediff.ops.control_flow import if_cond, scan
 from tests.fuzz.checks import check
 
 
@@ -128,3 +128,16 @@ def test_loop_in_a_branch_over_sizes_that_data_reveals(sd, start):
 def test_formulas_for_real_numbers_refuse_complex_ones(function):
     with pytest.raises(DTypeError, match="complex128"):
         function(SameDiff().constant(1j, dtype="complex128"))
+
+
+def test_branch_that_needs_one_copy_after_another_has_become_a_result():
+    def chosen(x, flag):
+        def changed():
+            once = y.at[np.array([0])].add(10.0)
+            return once.at[np.array([1])].add(20.0), 2 * once
+
+        y = x.cumsum()
+        return [z + 1 for z in if_cond(flag, changed, lambda: (y, x))]
+
+    found = native(chosen, np.ones(3), np.array(True))
+    np.testing.assert_array_equal(found, [[12, 23, 4], [23, 5, 7]])

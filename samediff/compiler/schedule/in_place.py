@@ -86,6 +86,9 @@ def _take_over_sources(steps: list[Step], later: Sequence[Step], owned: set[Buff
         for source, target in _handovers(step):
             if source in owned:
                 is_free = _later_copies(target, copies, owned) == [source]
+                # Its next value may arrive from a later copy while this one is still needed.
+                meanwhile = [*steps, *later][i + 1 : last_read.get(target, 0)]
+                is_free = is_free and not any(source in other.writes for other in meanwhile)
             else:
                 is_free = source in made_here
             is_free &= last_read.get(source) == i
