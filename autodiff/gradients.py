@@ -15,15 +15,22 @@ from samediff.graph.replay import Body, alias
 from samediff.graph.scope import current_scope
 from samediff.graph.seams import differentiation
 from samediff.graph.shapes import require_same_shape
+from samediff.graph.sizes import Dim, never_negative
 from samediff.graph.traversal import ancestors, older_than
 from samediff.graph.types import TensorType
 from samediff.graph.variable import Operand, SDVariable
 from samediff.ops.base.shaping import identity, moveaxis
+from samediff.ops.primitives.control import branch
 from samediff.ops.primitives.lists import zeros_of
 from samediff.ops.primitives.movement import broadcast, reshaped
+from samediff.ops.sizes import size_value
 
 # The ops that this module records. Each has the parameter whose dtypes its results have.
 DERIVATIVES = {"gradients": "x", "jacobian": "x", "jvp": "y"}
+# What a column of a Jacobian is taken to cost, in rows.
+_COLUMN_COST = 4
+# So many rows or columns are not worth compiling a second way for.
+_FEW = 16
 
 
 def gradients(
@@ -91,14 +98,31 @@ def _jacobian(y: SDVariable, x: SDVariable) -> SDVariable:
     require_inexact(x)
     if not current_scope().root.expands:
         return _to_be_expanded(TensorType(x.dtype, y.sizes + x.sizes))
-    tall = isinstance(x.size, int) and (not isinstance(y.size, int) or y.size > 4 * x.size)
-    if tall and not is_complex(x.dtype):
-        column = Body.trace(lambda t: _jvp([y], [x], [t]), [TensorType(x.dtype, x.sizes)])
-        rows = moveaxis(on_basis(column), 0, -1).astype(x.dtype)
-    else:
+
+    def by_rows() -> list[SDVariable]:
         row = Body.trace(lambda g: backpropagate([(y, g)], [x]), [TensorType(y.dtype, y.sizes)])
-        rows = on_basis(row)
-    return reshaped(rows, y.sizes + x.sizes)
+        return [reshaped(on_basis(row), y.sizes + x.sizes)]
+
+    def by_columns() -> list[SDVariable]:
+        try:
+            column = Body.trace(lambda t: _jvp([y], [x], [t]), [TensorType(x.dtype, x.sizes)])
+        except GradientError:  # It differentiates the gradient rules, which may not allow that.
+            return by_rows()
+        return [reshaped(moveaxis(on_basis(column), 0, -1).astype(x.dtype), y.sizes + x.sizes)]
+
+    excess = y.size - _COLUMN_COST * x.size
+    if is_complex(x.dtype) or never_negative(-excess):
+        return by_rows()[0]
+    if isinstance(excess, int) or _is_few(x.size):
+        return by_columns()[0]
+    if _is_few(y.size):
+        return by_rows()[0]
+    # The wrong way could cost any number of times as much, and only the call tells which that is.
+    return branch(size_value(excess) > 0, by_columns, by_rows)[0]
+
+
+def _is_few(size: Dim) -> bool:
+    return isinstance(size, int) and size <= _FEW
 
 
 def _to_be_expanded(described: TensorType) -> SDVariable:

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from samediff import SameDiff
+from samediff import DifferentialFunction, SameDiff
 from samediff.ops.primitives.reduction import Contract
 from tests.support import assert_values, primitives
 
@@ -39,3 +39,29 @@ def test_a_hessian_with_an_open_axis_needs_one_matrix_product(sd):
     if sd.backend == "numpy":
         products = [op for op in primitives(f, A.shape, (2,)) if isinstance(op, Contract)]
         assert sum(len({*op.left, *op.right}) == 3 for op in products) == 1
+
+
+def test_open_sizes_choose_between_rows_and_columns_at_the_call(sd):
+    data, w = sd.placeholder("data", "float64", ("n", "d")), sd.placeholder("w", "float64", ("d",))
+    jacobian = sd.jacobian(np.sin(data * w).sum(1), w)
+    f = sd.function([data, w], [jacobian, *sd.gradients(jacobian, w)])
+    # The wrong choice would need an array of 10**10 elements.
+    for shape in [(100_000, 2), (2, 100_000), (0, 3)]:
+        a, at = np.random.default_rng(0).normal(size=shape), np.ones(shape[1])
+        first, second = f(a, at)
+        np.testing.assert_allclose(first, a * np.cos(a), rtol=1e-12)
+        np.testing.assert_allclose(second, -(a * a * np.sin(a)).sum(0), rtol=1e-9, atol=1e-12)
+
+
+def test_a_tall_jacobian_needs_no_second_derivative():
+    class Doubled(DifferentialFunction):
+        def compute(self, x):
+            return [2 * x]
+
+    class Twice(Doubled):
+        def do_diff(self, grads):
+            return [Doubled()(grads[0])]
+
+    sd = SameDiff("numpy")
+    x = sd.var("x", [1.0, 2.0])
+    assert_values(sd, {sd.jacobian(Twice()(A @ x), x): 2 * A})
