@@ -96,10 +96,6 @@ class Trainer:
         graph, config, cluster = self._state.graph, self._config, self._cluster
         objective = Objective(graph, config)
         watched = [graph.find(name) for name in self._watched]
-        # Only rank 0 need have found a checkpoint, from which a script works out its epochs.
-        epochs, frequency = self._epochs, self._frequency = cluster.from_first(
-            (as_count(epochs, "epochs", least=0), as_count(frequency, "validation_frequency"))
-        )
         seed = int(graph.random_state.get_arr()[0]) if config.seed is None else config.seed
         is_split = config.distributed is not None and not config.distributed.sharded
         batching = Batching(
@@ -109,6 +105,10 @@ class Trainer:
             Part(cluster.rank, cluster.size) if is_split else Part(),
         )
         self._source = open_data(graph, data, batching)
+        # Only rank 0 need have found a checkpoint, from which a script works out its epochs.
+        epochs, frequency = self._epochs, self._frequency = cluster.from_first(
+            (as_count(epochs, "epochs", least=0), as_count(frequency, "validation_frequency"))
+        )
         require_passes(self._source, epochs)
         self._validation = None
         if validation is not None:

@@ -283,3 +283,8 @@ def test_a_name_scope_stands_for_its_variables():
     assert sd.training_state.regularization_score() == (0.5**2 + 1.5**2) / 2
     with pytest.raises(ValueError, match="the name scope 'end' has no variable"):
         sd.fit([{}], trainable="end")
+
+
+def test_arrays_given_by_position_are_told_to_be_a_dict():
+    with pytest.raises(TypeError, match="the data must be a dict of arrays by placeholder"):
+        classifier().fit(*blobs().values())
