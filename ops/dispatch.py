@@ -11,6 +11,8 @@ import numpy as np
 
 from samediff.errors import DTypeError, UnsupportedError
 from samediff.graph.dtypes import DataType, as_dtype, resolve_ufunc
+from samediff.graph.editing import editing
+from samediff.graph.scope import scope_of
 from samediff.graph.variable import SDVariable, as_variables
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -30,6 +32,7 @@ _ABOUT_MEMORY: dict[str, tuple[Any, ...]] = {
     "subok": (True, False),
 }
 _UFUNC_DEFAULTS = {"dtype": None, "out": None, "where": True}
+_ALLOCATING = {"full_like", "ones_like", "zeros_like"}
 _INSTEAD_OF_WRITING = "Write x = x.at[index].set(v), x = x.at[index].add(v) or np.where."
 _WRITING = {"at", "copyto", "fill_diagonal", "place", "put", "put_along_axis", "putmask"}
 
@@ -58,6 +61,10 @@ def call_ufunc(ufunc: Any, method: str, inputs: tuple[Any, ...], kwargs: dict[st
         raise UnsupportedError(f"the ufunc {name} is not supported on variables")
     if method == "__call__" and not kwargs:
         return UFUNCS[name](*inputs)
+    if method == "__call__" and _is_blank(kwargs.get("out", ()), inputs):
+        (out,), selected = kwargs.pop("out"), kwargs.pop("where", True)
+        casting = kwargs.get("casting", "same_kind")
+        return _written(out, call_ufunc(ufunc, method, inputs, kwargs), selected, casting)
     if method == "__call__":
         inputs = _cast_as_asked(
             ufunc, inputs, kwargs.pop("dtype", None), kwargs.pop("casting", None)
@@ -69,6 +76,26 @@ def call_ufunc(ufunc: Any, method: str, inputs: tuple[Any, ...], kwargs: dict[st
         raise _unsupported(name)
     leading = inputs if name in UFUNCS else (ufunc, *inputs)
     return function(*leading, **_accepted(name, function, kwargs, _UFUNC_DEFAULTS))
+
+
+def _is_blank(outs: tuple[Any, ...], inputs: tuple[Any, ...]) -> bool:
+    """Whether the one `out` is a new array that nothing has read, which an edit can replace."""
+    out = outs[0] if len(outs) == 1 else None
+    if not isinstance(out, SDVariable) or out.creator is None or any(x is out for x in inputs):
+        return False
+    if out.creator.op_name not in _ALLOCATING or not scope_of([out]) is out.scope is out.graph:
+        return False
+    return not out.watched and not any(x is out for op in out.graph.ops for x in op.args)
+
+
+def _written(out: SDVariable, result: SDVariable, selected: Any, casting: str) -> SDVariable:
+    """`out`, which from now on stands for `result` wherever that is selected."""
+    require_castable(result.dtype, out.dtype, casting)
+    assert out.creator is not None
+    with editing(out.graph) as edit:
+        merged: Any = np.where(selected, np.full_like(out, result), out)
+        edit.replace_op(out.creator, [merged])
+    return out
 
 
 def _cast_as_asked(

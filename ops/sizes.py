@@ -5,14 +5,18 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from samediff.errors import DTypeError, ShapeError
-from samediff.graph.dtypes import INT64, is_integer
+from samediff.graph.dtypes import INT64, UINT64, is_integer
 from samediff.graph.scope import current_scope
 from samediff.graph.shapes import as_int, require_at_least
 from samediff.graph.sizes import Dim, Shape, Size, named_size, rewrite_size
 from samediff.graph.variable import SDVariable, ShapeLike, SizeLike, constant
-from samediff.ops.primitives.arithmetic import add, maximum, multiply, subtract
-from samediff.ops.primitives.indexing import Extent, SizeValue
+from samediff.ops.primitives.arithmetic import add, maximum, minimum, multiply, subtract
+from samediff.ops.primitives.indexing import Extent, SizeValue, checked
 from samediff.ops.primitives.movement import Concat, Reshape, Slice
+
+# Sums of a few such sizes do not overflow.
+_LARGEST = 2**59
+_OUT_OF_RANGE = "{0} is out of range for a size"
 
 
 def size_value(size: Dim | str) -> SDVariable:
@@ -21,8 +25,11 @@ def size_value(size: Dim | str) -> SDVariable:
     return constant(size) if isinstance(size, int) else SizeValue(size=size).apply()[0]
 
 
-def as_size(size: SizeLike) -> Dim:
-    """`size` as a number or a symbolic size, which may be negative."""
+def as_size(size: SizeLike, *, clamp: bool = False) -> Dim:
+    """`size` as a number or a symbolic size, which may be negative.
+
+    A variable beyond the length of any array is refused, or with `clamp` held to that length.
+    """
     if isinstance(size, Size):
         return size
     if isinstance(size, str):
@@ -38,7 +45,10 @@ def as_size(size: SizeLike) -> Dim:
     known = known_sizes(size)
     if known is not None:
         return known[0]
-    return revealed_size(maximum(size, 0)) - revealed_size(maximum(-size.astype(INT64), 0))
+    size = (minimum(size, 2**63 - 1) if size.dtype == UINT64 else size).astype(INT64)
+    held = minimum(maximum(size, -_LARGEST), _LARGEST)
+    held = held if clamp else checked(held, held == size, ShapeError, _OUT_OF_RANGE, size)
+    return revealed_size(maximum(held, 0)) - revealed_size(maximum(-held, 0))
 
 
 def revealed_size(count: SDVariable) -> Dim:

@@ -6,7 +6,9 @@ from samediff.ops.base.creation import *
 from samediff.ops.base.einsum import *
 from samediff.ops.base.elementwise import *
 from samediff.ops.base.indexing import *
+from samediff.ops.base.moments import *
 from samediff.ops.base.norms import *
+from samediff.ops.base.padding import *
 from samediff.ops.base.products import *
 from samediff.ops.base.ranges import *
 from samediff.ops.base.reductions import *

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from samediff.errors import ArgumentError, DTypeError, OutOfRangeError
+from samediff.errors import ArgumentError, DTypeError, OutOfRangeError, one_of
 from samediff.graph.composite import composite
 from samediff.graph.dtypes import BOOL, INT64, UINT64, DataType, is_complex, is_integer
 from samediff.graph.scope import require_zero, scope_of
@@ -22,7 +22,7 @@ from samediff.graph.sizes import (
     positive,
 )
 from samediff.graph.variable import SDVariable, as_variable, constant
-from samediff.ops.base.shaping import as_type, moveaxis, ravel
+from samediff.ops.base.shaping import along, as_type, moveaxis, ravel
 from samediff.ops.dispatch import implements
 from samediff.ops.primitives.arithmetic import maximum, minimum, where
 from samediff.ops.primitives.indexing import Gather, Nonzero, Scatter, checked, iota
@@ -72,13 +72,18 @@ def take(
     x: SDVariable, indices: SDVariable, axis: int | None = None, mode: str = "raise"
 ) -> SDVariable:
     """`np.take`: `gather`, from the flattened array by default; `mode` may be "wrap" or "clip"."""
-    x, axis = (ravel(x), 0) if axis is None else (x, normalize_axis(axis, x.ndim))
-    if mode not in ("raise", "wrap", "clip"):
-        raise ArgumentError(f"mode must be 'raise', 'wrap' or 'clip', not {mode!r}")
-    if mode != "raise":
-        indices, length = as_type(indices, INT64), size_value(x.sizes[axis])
-        indices = indices % length if mode == "wrap" else minimum(maximum(indices, 0), length - 1)
-    return gather(x, indices, axis)
+    x, axis = along(x, axis)
+    # NumPy takes any empty list for indices, and truth values as 0 and 1.
+    indices = as_type(indices, INT64) if indices.size == 0 or indices.dtype == BOOL else indices
+    return gather(x, brought_in_range(indices, x.sizes[axis], mode), axis)
+
+
+def brought_in_range(indices: SDVariable, length: Dim, mode: str) -> SDVariable:
+    """By NumPy's `mode`: "wrap", "clip", or "raise", which leaves that to `checked_indices`."""
+    if one_of(mode, ("raise", "wrap", "clip"), "mode") == "raise":
+        return indices
+    indices, count = as_int64(indices, "indices"), size_value(length)
+    return indices % count if mode == "wrap" else minimum(maximum(indices, 0), count - 1)
 
 
 @composite
@@ -93,7 +98,7 @@ def gather(x: SDVariable, indices: SDVariable, axis: int = 0) -> SDVariable:
 @composite
 def take_along_axis(x: SDVariable, indices: SDVariable, axis: int | None = -1) -> SDVariable:
     """For each position of `indices`, the element of `x` that it names along `axis`."""
-    x, axis = (ravel(x), 0) if axis is None else (x, normalize_axis(axis, x.ndim))
+    x, axis = along(x, axis)
     if indices.ndim != x.ndim:
         raise OutOfRangeError(f"indices must have {x.ndim} axes, not {indices.ndim}")
     places = [positions(x.sizes, i) for i in range(x.ndim)]
@@ -233,7 +238,7 @@ def _range_of(entry: slice, length: Dim) -> tuple[Dim, Dim, int]:
     step = 1 if entry.step is None else as_int(entry.step, "a slice's step")
     if step == 0:
         raise ArgumentError("a slice's step cannot be 0")
-    start, stop = (None if end is None else as_size(end) for end in (entry.start, entry.stop))
+    start, stop = (None if n is None else as_size(n, clamp=True) for n in (entry.start, entry.stop))
     if isinstance(length, int) and not isinstance(start, Size) and not isinstance(stop, Size):
         places = range(length)[start:stop:step]
         return places.start, len(places), step
@@ -297,7 +302,14 @@ def update(x: SDVariable, index: tuple[Any, ...], value: SDVariable, mode: str) 
     shape = places[0].sizes + x.sizes[len(leading) :]
     extra = max(value.ndim - len(shape), 0)
     value = reshaped(value, value.sizes[extra:]) if value.sizes[:extra] == (1,) * extra else value
+    if mode in ("maximum", "minimum") and not any(map(_may_repeat, index)):
+        # This gradient needs only what was overwritten, so a loop need not keep each whole `x`.
+        value, mode = getattr(np, mode)(Gather()(x, *places), broadcast(value, shape)), "set"
     return Scatter(mode=mode).apply(x, broadcast(value, shape), *places)[0]  # type: ignore[arg-type]
+
+
+def _may_repeat(entry: Any) -> bool:
+    return isinstance(entry, SDVariable) and entry.dtype != BOOL and entry.size != 1
 
 
 def _is_whole(entry: Any) -> bool:

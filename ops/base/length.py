@@ -4,32 +4,39 @@ from __future__ import annotations
 
 from samediff.graph.composite import Floating, composite
 from samediff.graph.dtypes import FLOAT64, is_complex
+from samediff.graph.function import Gradients
 from samediff.graph.shapes import normalize_axes
-from samediff.graph.variable import Axes, SDVariable
+from samediff.graph.variable import Axes, Operand, SDVariable, as_variable
 from samediff.ops.base.shaping import stack
 from samediff.ops.primitives.arithmetic import chain, stop_gradient, where
 from samediff.ops.primitives.elementary import sqrt
+from samediff.ops.primitives.squares import root_of, squared_magnitude
 
 
-def euclidean_length(x: SDVariable, axis: Axes) -> SDVariable:
-    """sqrt(sum(|x|**2)) along `axis`, which stays in the shape with size 1."""
-    axes = normalize_axes(axis, x.ndim)
+def euclidean_length(x: SDVariable, axis: Axes, divisor: Operand = 1) -> SDVariable:
+    """sqrt(sum(|x|**2) / divisor) along `axis`, which stays in the shape with size 1."""
+    axes, divisor = normalize_axes(axis, x.ndim), as_variable(divisor)
+    root = sqrt(divisor.astype(FLOAT64))
     if is_complex(x.dtype):
-        return _real_length(stack([x.real, x.imag], -1), (*axes, x.ndim)).squeeze(-1)
-    return _real_length(x, axes)
+        y = _real_length(stack([x.real, x.imag], -1), root[..., None], (*axes, x.ndim)).squeeze(-1)
+    else:
+        y = _real_length(x, root, axes)
+    return root_of(lambda x, n: squared_magnitude(x).sum(axes, keepdims=True) / n, y, x, divisor)
 
 
 @composite
-def _real_length(x: Floating, axes: tuple[int, ...]) -> SDVariable:
+def _real_length(x: Floating, unit: SDVariable, axes: tuple[int, ...]) -> SDVariable:
     _, length, factor = _rescaled(x, axes)
-    return (length / factor).astype(x.dtype)
+    return (length / unit / factor).astype(x.dtype)
 
 
 @_real_length.gradient
-def _(g: SDVariable, y: SDVariable, x: SDVariable, axes: tuple[int, ...]) -> SDVariable:
+def _(
+    g: SDVariable, y: SDVariable, x: SDVariable, unit: SDVariable, axes: tuple[int, ...]
+) -> Gradients:
     # The direction is found from the rescaled values, so it is right even where y overflowed.
     scaled, length, _ = _rescaled(x, axes)
-    return chain(g, (scaled * where(length == 0, 0, 1 / length)).astype(x.dtype))
+    return [chain(g, (scaled * where(length == 0, 0, 1 / (length * unit))).astype(x.dtype)), None]
 
 
 def _rescaled(

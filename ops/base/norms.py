@@ -8,8 +8,9 @@ from __future__ import annotations
 from samediff.graph.composite import Floating, composite
 from samediff.graph.variable import Axes, SDVariable
 from samediff.ops.base.length import euclidean_length
-from samediff.ops.base.reductions import reduction, squared_magnitude, without_axes
+from samediff.ops.base.reductions import reduction, without_axes
 from samediff.ops.primitives.arithmetic import where
+from samediff.ops.primitives.squares import squared_magnitude
 
 __all__ = ["clip_by_norm", "norm1", "norm2", "normmax", "squared_norm"]
 

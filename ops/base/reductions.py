@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from samediff.errors import ArgumentError
-from samediff.graph.composite import Floating, composite
+from samediff.graph.composite import composite
 from samediff.graph.dtypes import (
     BOOL,
     FLOAT64,
@@ -14,7 +14,6 @@ from samediff.graph.dtypes import (
     UINT64,
     DataType,
     as_dtype,
-    is_complex,
     is_inexact,
     promote,
     require_ordered,
@@ -22,13 +21,10 @@ from samediff.graph.dtypes import (
 )
 from samediff.graph.function import OpType
 from samediff.graph.shapes import normalize_axes, normalize_axis, require_at_least
-from samediff.graph.sizes import min_size, positive, product
 from samediff.graph.variable import Axes, SDVariable, constant
-from samediff.ops.base.length import euclidean_length
-from samediff.ops.base.shaping import as_type, ravel
+from samediff.ops.base.shaping import along, as_type, ravel
 from samediff.ops.dispatch import implements
 from samediff.ops.primitives import arithmetic
-from samediff.ops.primitives.elementary import sqrt
 from samediff.ops.primitives.indexing import iota
 from samediff.ops.primitives.movement import broadcast, flipped, reshaped
 from samediff.ops.primitives.reduction import (
@@ -42,12 +38,8 @@ from samediff.ops.primitives.reduction import (
     running_product,
     shifted,
 )
-from samediff.ops.sizes import size_value
 
-__all__ = [
-    "all", "any", "argmax", "argmin", "cumprod", "cumsum", "mean", "prod", "standard_deviation",
-    "std", "sum", "var", "variance",
-]  # fmt: skip
+__all__ = ["all", "any", "argmax", "argmin", "cumprod", "cumsum", "prod", "sum"]
 
 reduction = composite(op_type=OpType.REDUCE)
 
@@ -178,94 +170,6 @@ def all(
     return _reduce(Min, as_type(x, BOOL), axis, keepdims, where=where)
 
 
-def _count(x: SDVariable, axis: Axes, keepdims: bool, where: SDVariable | None) -> SDVariable:
-    """How many elements each result of a reduction takes in."""
-    if where is None:
-        return size_value(product(x.sizes[i] for i in normalize_axes(axis, x.ndim)))
-    selected = sum(broadcast(as_type(where, BOOL), x.sizes), axis, keepdims=keepdims)
-    return selected.astype(x.real.dtype)
-
-
-@implements(np.mean)
-@reduction
-def mean(
-    x: Floating,
-    axis: Axes = None,
-    dtype: DTypeLike | None = None,
-    *,
-    keepdims: bool = False,
-    where: SDVariable | None = None,
-) -> SDVariable:
-    """The average along `axis` of the elements that `where` selects."""
-    x = x if dtype is None else as_type(x, promote(x.dtype, as_dtype(dtype)))
-    y = sum(x, axis, keepdims=keepdims, where=where) / _count(x, axis, keepdims, where)
-    return y if dtype is None else y.astype(dtype)
-
-
-def squared_magnitude(x: SDVariable) -> SDVariable:
-    return x.real**2 + x.imag**2 if is_complex(x.dtype) else x**2
-
-
-def _freedom(
-    x: SDVariable, axis: Axes, ddof: float, keepdims: bool, where: SDVariable | None
-) -> SDVariable:
-    return arithmetic.maximum(_count(x, axis, keepdims, where) - ddof, 0)
-
-
-@reduction
-def var(
-    x: Floating,
-    axis: Axes = None,
-    *,
-    ddof: float = 0,
-    keepdims: bool = False,
-    where: SDVariable | None = None,
-) -> SDVariable:
-    """The variance along `axis`, dividing by the count less `ddof`."""
-    squares = squared_magnitude(x - mean(x, axis, keepdims=True, where=where))
-    freedom = _freedom(x, axis, ddof, keepdims, where)
-    return sum(squares, axis, keepdims=keepdims, where=where) / freedom
-
-
-@reduction
-def std(
-    x: Floating,
-    axis: Axes = None,
-    *,
-    ddof: float = 0,
-    keepdims: bool = False,
-    where: SDVariable | None = None,
-) -> SDVariable:
-    """The standard deviation along `axis`. Where it is 0, so is its gradient."""
-    deviation = x - mean(x, axis, keepdims=True, where=where)
-    if where is not None:
-        deviation = arithmetic.where(broadcast(where, x.sizes), deviation, 0)
-    length = without_axes(euclidean_length(deviation, axis), axis, keepdims)
-    return length / sqrt(_freedom(x, axis, ddof, keepdims, where).astype(length.dtype))
-
-
-@reduction
-def variance(
-    x: Floating, axis: Axes = None, *, bias_corrected: bool = True, keepdims: bool = False
-) -> SDVariable:
-    """The variance along `axis`, over N - 1 if `bias_corrected` and else N; 0 for one element."""
-    return var(x, axis, ddof=_correction(x, axis, bias_corrected), keepdims=keepdims)
-
-
-@reduction
-def standard_deviation(
-    x: Floating, axis: Axes = None, *, bias_corrected: bool = True, keepdims: bool = False
-) -> SDVariable:
-    """The square root of `variance` along `axis`. Where it is 0, so is its gradient."""
-    return std(x, axis, ddof=_correction(x, axis, bias_corrected), keepdims=keepdims)
-
-
-def _correction(x: SDVariable, axis: Axes, bias_corrected: bool) -> SDVariable | int:
-    """What to take off the count: 1, unless that would leave nothing."""
-    count = product(x.sizes[i] for i in normalize_axes(axis, x.ndim))
-    return size_value(min_size(positive(count - 1), 1)) if bias_corrected else 0
-
-
 def _first_place_of(
     kind: type[Reduce], x: SDVariable, axis: int | None, keepdims: bool
 ) -> SDVariable:
@@ -296,7 +200,7 @@ def _running(
     start: int, x: SDVariable, axis: int | None, dtype: DataType, exclusive: bool, reverse: bool
 ) -> SDVariable:
     """Running sums (which start from 0) or products (from 1)."""
-    x, axis = (ravel(x), 0) if axis is None else (x, normalize_axis(axis, x.ndim))
+    x, axis = along(x, axis)
     x = as_type(
         as_type(x, dtype), promote(dtype, FLOAT64) if is_inexact(dtype) and not start else dtype
     )

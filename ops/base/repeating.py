@@ -7,11 +7,11 @@ import numpy as np
 from samediff.errors import ArgumentError
 from samediff.graph.composite import composite
 from samediff.graph.dtypes import INT64
-from samediff.graph.shapes import normalize_axis, padded_shape, replace_axis, require_equal
+from samediff.graph.shapes import padded_shape, replace_axis, require_equal
 from samediff.graph.sizes import Dim
 from samediff.graph.variable import SDVariable, ShapeLike, as_variable, constant
 from samediff.ops.base.indexing import as_int64
-from samediff.ops.base.shaping import expand_dims, moveaxis, ravel
+from samediff.ops.base.shaping import along, expand_dims, moveaxis
 from samediff.ops.dispatch import implements
 from samediff.ops.primitives.indexing import Gather, Scatter, checked
 from samediff.ops.primitives.movement import broadcast, filled, narrowed, reshaped
@@ -42,7 +42,7 @@ def repeat(x: SDVariable, repeats: ShapeLike, axis: int | None = None) -> SDVari
     >>> repeat(SameDiff().constant([1, 2, 3]), [2, 0, 1]).eval().tolist()
     [1, 1, 3]
     """
-    x, axis = (ravel(x), 0) if axis is None else (x, normalize_axis(axis, x.ndim))
+    x, axis = along(x, axis)
     length = x.sizes[axis]
     if isinstance(repeats, SDVariable) and repeats.size != 1:
         counts = broadcast(as_int64(repeats, "repeats"), (length,))

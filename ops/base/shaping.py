@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -14,30 +13,23 @@ from samediff.graph.dtypes import DataType, as_dtype, promote
 from samediff.graph.shapes import (
     normalize_axes,
     normalize_axis,
-    replace_axis,
-    require_at_least,
     require_equal,
 )
 from samediff.graph.sizes import Dim, min_size, positive, product
 from samediff.graph.variable import Axes, SDVariable, ShapeLike
 from samediff.ops.dispatch import implements
-from samediff.ops.primitives.arithmetic import maximum, minimum, where
-from samediff.ops.primitives.indexing import Gather, iota
 from samediff.ops.primitives.movement import (
     Concat,
-    Pad,
     broadcast,
-    filled,
     flipped,
     narrowed,
     permuted,
     reshaped,
-    uniform_value,
 )
-from samediff.ops.sizes import as_shape, as_sizes, size_value
+from samediff.ops.sizes import as_shape, as_sizes
 
 __all__ = [
-    "broadcast_to", "concat", "expand_dims", "flatten", "identity", "moveaxis", "pad", "permute",
+    "broadcast_to", "concat", "expand_dims", "flatten", "identity", "moveaxis", "permute",
     "ravel", "reshape", "reverse", "roll", "set_shape", "squeeze", "stack", "swapaxes", "transpose",
 ]  # fmt: skip
 
@@ -85,6 +77,11 @@ set_shape = reshape
 def ravel(x: SDVariable, order: str = "C") -> SDVariable:
     """The elements of `x` as a vector."""
     return reshape(x, (x.size,), order)
+
+
+def along(x: SDVariable, axis: int | None) -> tuple[SDVariable, int]:
+    """`x` and an axis counted from 0. None stands for the only axis of the flattened array."""
+    return (ravel(x), 0) if axis is None else (x, normalize_axis(axis, x.ndim))
 
 
 @implements(np.transpose)
@@ -199,100 +196,15 @@ def roll(x: SDVariable, shift: ShapeLike, axis: Axes = None) -> SDVariable:
     if len(shifts) != len(axes) and 1 not in (len(shifts), len(axes)):
         raise ShapeError(f"{len(shifts)} shifts do not pair with {len(axes)} axes")
     for i in range(max(len(shifts), len(axes))):
-        along = normalize_axis(axes[i % len(axes)], x.ndim)
-        length = x.sizes[along]
+        moved = normalize_axis(axes[i % len(axes)], x.ndim)
+        length = x.sizes[moved]
         if length != 0:
             wrapped = _wrapped(shifts[i % len(shifts)], length)
-            tail = narrowed(x, along, length - wrapped, wrapped)
-            x = Concat(axis=along)(tail, narrowed(x, along, 0, length - wrapped))
+            tail = narrowed(x, moved, length - wrapped, wrapped)
+            x = Concat(axis=moved)(tail, narrowed(x, moved, 0, length - wrapped))
     return x
 
 
 def _wrapped(shift: Dim, length: Dim) -> Dim:
     """`shift` modulo `length`, and 0 if the axis turns out to be empty."""
     return shift % length if isinstance(length, int) else min_size(positive(shift % length), length)
-
-
-_PAD_SOURCES: dict[str, Callable[[SDVariable, SDVariable], SDVariable]] = {
-    "edge": lambda i, n: minimum(maximum(i, 0), n - 1),
-    "wrap": lambda i, n: i % n,
-    "reflect": lambda i, n: n - 1 - abs(i % maximum(2 * n - 2, 1) - (n - 1)),
-    "symmetric": lambda i, n: minimum(i % (2 * n), 2 * n - 1 - i % (2 * n)),
-}
-
-
-@implements(np.pad)
-@composite
-def pad(
-    x: SDVariable,
-    pad_width: Any,
-    mode: str = "constant",
-    *,
-    constant_values: SDVariable | None = None,
-) -> SDVariable:
-    """`x` with (before, after) elements added along each axis, as `np.pad` gives them.
-
-    `mode` is "constant", "edge", "wrap", "reflect" or "symmetric".
-    """
-    widths = _pad_widths(pad_width, x.ndim)
-    mode = mode.lower()
-    if mode == "constant":
-        return _pad_with(x, widths, constant_values)
-    if mode not in _PAD_SOURCES:
-        raise ArgumentError(f"mode must be 'constant' or one of {list(_PAD_SOURCES)}, not {mode!r}")
-    if constant_values is not None:
-        raise ArgumentError(f"constant_values has no meaning in mode {mode!r}")
-    for axis, width in enumerate(widths):
-        if width != (0, 0):
-            require_at_least(x.sizes[axis], 1, f"axis {axis} is empty, so it has nothing to repeat")
-
-    def taken(x: SDVariable, axis: int, start: Dim, count: Dim) -> SDVariable:
-        places = _PAD_SOURCES[mode](iota(count) + size_value(start), size_value(x.sizes[axis]))
-        return moveaxis(Gather()(moveaxis(x, axis, 0), places), 0, axis)
-
-    def with_more_rows(x: SDVariable) -> SDVariable:
-        for axis, (before, after) in enumerate(widths[:-1]):
-            if (before, after) != (0, 0):
-                x = taken(x, axis, -before, before + x.sizes[axis] + after)
-        return x
-
-    if not widths or widths[-1] == (0, 0):
-        return with_more_rows(x)
-    # Along the last axis only the margins are gathered, and the rest is copied in whole vectors.
-    last, (before, after) = x.ndim - 1, widths[-1]
-    pieces = taken(x, last, -before, before), x, taken(x, last, x.sizes[last], after)
-    return Concat(axis=last).apply(*map(with_more_rows, pieces))[0]
-
-
-def _pad_widths(pad_width: Any, rank: int) -> list[tuple[Dim, Dim]]:
-    if isinstance(pad_width, SDVariable) and pad_width.ndim == 2:
-        flat = as_sizes(ravel(pad_width))
-        pad_width = list(zip(flat[::2], flat[1::2]))
-    nested = isinstance(pad_width, Sequence) and any(isinstance(w, tuple | list) for w in pad_width)
-    pairs = [as_shape(pair) for pair in (pad_width if nested else [pad_width])]
-    if len(pairs) not in (1, rank) or any(len(pair) not in (1, 2) for pair in pairs):
-        raise ShapeError(f"pad_width must hold (before, after) for each of {rank} axes")
-    return [(pair[0], pair[-1]) for pair in pairs * (rank // len(pairs))]
-
-
-def _pad_with(
-    x: SDVariable, widths: list[tuple[Dim, Dim]], values: SDVariable | None
-) -> SDVariable:
-    placing = Pad(
-        starts=tuple(before for before, _ in widths),
-        steps=(1,) * x.ndim,
-        shape=tuple(before + n + after for n, (before, after) in zip(x.sizes, widths)),
-    )
-    if values is None or uniform_value(values) == 0:
-        return placing.apply(x)[0]
-    values = values.astype(x.dtype)
-    if not values.ndim:
-        return where(placing(filled(True, x.sizes, as_dtype(bool))), placing(x), values)
-    values = broadcast(values, (x.ndim, 2))
-    for axis, sides in enumerate(widths):
-        before, after = (
-            broadcast(values[axis, side], replace_axis(x.sizes, axis, sides[side]))
-            for side in (0, 1)
-        )
-        x = Concat(axis=axis)(before, x, after)
-    return x

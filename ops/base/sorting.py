@@ -11,11 +11,11 @@ from samediff.errors import one_of
 from samediff.graph.composite import composite
 from samediff.graph.dtypes import INT32, INT64, Array, DataType, kind, widened
 from samediff.graph.function import OutputShapes
-from samediff.graph.shapes import normalize_axis, require_rank, require_same_shape
+from samediff.graph.shapes import require_rank, require_same_shape
 from samediff.graph.sizes import Dim, Shape
 from samediff.graph.variable import SDVariable, constant
 from samediff.ops.base.indexing import gather, positions
-from samediff.ops.base.shaping import as_type, in_common_dtype, moveaxis, ravel
+from samediff.ops.base.shaping import along, as_type, in_common_dtype, moveaxis
 from samediff.ops.primitives.arithmetic import where
 from samediff.ops.primitives.base import Primitive
 from samediff.ops.primitives.indexing import Gather, Scatter, iota
@@ -75,11 +75,6 @@ class BinarySearch(Ordering):
 
     def compute(self, *arrays: Any) -> Sequence[Array]:
         return [np.asarray(np.searchsorted(arrays[0], arrays[1], self.side))]
-
-
-def along(x: SDVariable, axis: int | None) -> tuple[SDVariable, int]:
-    """`x` and an axis counted from 0. None stands for the only axis of the flattened array."""
-    return (ravel(x), 0) if axis is None else (x, normalize_axis(axis, x.ndim))
 
 
 def reordered(x: SDVariable, order: SDVariable, axis: int) -> SDVariable:

@@ -6,15 +6,17 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 from samediff.graph.composite import Floating, composite
-from samediff.graph.dtypes import INT64, DataType, widened
+from samediff.graph.dtypes import INT64, DataType, is_inexact, widened
+from samediff.graph.function import Gradients
 from samediff.graph.shapes import require_equal, require_rank
 from samediff.graph.sizes import Shape, ceil_divide, min_size, positive, product
 from samediff.graph.variable import SDVariable
 from samediff.ops.cnn.sliding import Layout, Padding, PerAxis, Sliding, per_axis
-from samediff.ops.primitives.arithmetic import where
+from samediff.ops.primitives.arithmetic import chain_over, where
 from samediff.ops.primitives.indexing import iota
 from samediff.ops.primitives.movement import filled, reshaped
 from samediff.ops.primitives.reduction import identity_of
@@ -59,6 +61,25 @@ def _lowest(dtype: DataType) -> Any:
     return identity_of("maximum", widened(dtype))
 
 
+def _window_maxima(windows: SDVariable, x: SDVariable, sliding: Sliding) -> SDVariable:
+    """Of the windows of `x`. Where all is -inf the padding ties too, so its share is given back."""
+    y, axes = windows.max(_kernel_axes(sliding)), _kernel_axes(sliding)
+    if not is_inexact(y.dtype) or all(positive(n) == 0 for pair in sliding.margins for n in pair):
+        return y
+    inside = sliding.windows(filled(1, (1, *x.sizes[1:-1], 1), y.dtype)).mean(axes)
+    return _with_gradient_over(y, where(y == -math.inf, inside, 1))
+
+
+@composite
+def _with_gradient_over(y: SDVariable, divisor: SDVariable) -> SDVariable:
+    return y
+
+
+@_with_gradient_over.gradient
+def _(g: SDVariable, _: SDVariable, y: SDVariable, divisor: SDVariable) -> Gradients:
+    return [chain_over(g, divisor), None]
+
+
 @composite
 def max_pooling(
     x: SDVariable,
@@ -74,7 +95,7 @@ def max_pooling(
     x = layout.inward(x)
     sliding = _pool_path(x.sizes[1:-1], kernel, stride, dilation, padding)
     sliding = _overhanging(sliding, x.sizes[1:-1]) if ceil_mode else sliding
-    return layout.outward(sliding.windows(x, _lowest(x.dtype)).max(_kernel_axes(sliding)))
+    return layout.outward(_window_maxima(sliding.windows(x, _lowest(x.dtype)), x, sliding))
 
 
 @composite
@@ -191,7 +212,7 @@ def max_pool_with_argmax(
     windows, axes = sliding.windows(x, _lowest(x.dtype)), _kernel_axes(sliding)
     attains = (windows == windows.max(axes, keepdims=True)) | (windows != windows)
     first = where(attains, sliding.windows(places, nowhere), nowhere).min(axes)
-    return layout.outward(windows.max(axes)), layout.outward(first)
+    return layout.outward(_window_maxima(windows, x, sliding)), layout.outward(first)
 
 
 @composite
@@ -211,7 +232,7 @@ def dilation2d(
     require_equal(x.sizes[-1], weights.sizes[-1], "x has {0} channels but the weights have {1}")
     sliding = Sliding.over(x.sizes[1:-1], weights.sizes[:2], stride, dilation, padding)
     raised = sliding.windows(x, _lowest(x.dtype)) + weights.transpose(2, 0, 1)
-    return layout.outward(raised.max((-2, -1)))
+    return layout.outward(_window_maxima(raised, x, sliding))
 
 
 @composite

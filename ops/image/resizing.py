@@ -12,7 +12,8 @@ from samediff.graph.dtypes import FLOAT64, INT64
 from samediff.graph.shapes import normalize_axes, require_at_least, require_equal
 from samediff.graph.sizes import Dim, ceil_divide, max_size, min_size
 from samediff.graph.variable import Axes, SDVariable, ShapeLike, SizeLike
-from samediff.ops.base.shaping import moveaxis, pad
+from samediff.ops.base.padding import pad
+from samediff.ops.base.shaping import moveaxis
 from samediff.ops.cnn.rearranging import extract_image_patches
 from samediff.ops.image.filters import FILTERS, Filter, cubic
 from samediff.ops.math.elementwise import clip_by_value

@@ -10,7 +10,7 @@ from samediff.errors import ArgumentError, MatrixShapeError
 from samediff.graph.composite import Floating, composite
 from samediff.graph.dtypes import INT32, INT64, finfo
 from samediff.graph.sizes import max_size, never_negative
-from samediff.graph.variable import SDVariable
+from samediff.graph.variable import Operand, SDVariable
 from samediff.ops.base.norms import squared_norm
 from samediff.ops.base.shaping import concat
 from samediff.ops.dispatch import implements
@@ -150,10 +150,13 @@ def numpy_lstsq(a: Floating, b: Floating, rcond: float | None = None) -> tuple[S
 
     The residuals are empty unless a (m, n) has rank n and m > n.
     """
+    return least_squares(a, b, float(finfo(a.dtype).eps) if rcond and rcond < 0 else rcond)
+
+
+def least_squares(a: SDVariable, b: SDVariable, share: Operand | None) -> tuple[SDVariable, ...]:
     m, n = matrix_shape(a)
     if a.ndim > 2 or b.ndim > 2:
         raise MatrixShapeError("np.linalg.lstsq takes no batch", "Use sd.linalg.lstsq.")
-    share = float(finfo(a.dtype).eps) if rcond is not None and rcond < 0 else rcond
     x = for_columns(a, b, lambda b: pinv(a, rtol=share) @ b)
     rank = matrix_rank(a, rtol=share)
     squares = squared_norm(a @ x - b, 0).ravel()

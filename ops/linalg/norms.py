@@ -90,6 +90,7 @@ def matrix_norm(x: Floating, *, keepdims: bool = False, ord: float | str = "fro"
         order = abs(float(ord))
         sizes = _singular_values(x) if order == 2 else norm1(x, -2 if order == 1 else -1)
         y = sizes.max(-1, initial=0) if float(ord) > 0 else sizes.min(-1)
+        y = _shared_among_repeats(y, sizes) if order == 2 else y
     else:
         raise ArgumentError(f"{ord!r} is not the order of a matrix norm")
     return y[..., None, None] if keepdims else y
@@ -101,6 +102,12 @@ def _singular_values(a: SDVariable) -> SDVariable:
     return where(s <= resolution(s), stop_gradient(s), s)
 
 
+def _shared_among_repeats(value: SDVariable, s: SDVariable) -> SDVariable:
+    """One of the singular values `s`, tied with those that differ from it only by rounding."""
+    repeats = abs(s - value[..., None]) <= resolution(value[..., None])
+    return where(repeats.any(-1), s.mean(-1, where=repeats), value)
+
+
 @implements(np.linalg.cond)
 @composite
 def cond(a: Floating, p: float | str | None = None) -> SDVariable:
@@ -110,7 +117,8 @@ def cond(a: Floating, p: float | str | None = None) -> SDVariable:
     """
     if p in (None, 2, -2):
         s = svdvals(a)
-        ratio = s.min(-1) / s.max(-1) if p == -2 else s.max(-1) / s.min(-1)
+        least, most = (_shared_among_repeats(end, s) for end in (s.min(-1), s.max(-1)))
+        ratio = least / most if p == -2 else most / least
     else:
         a = square(a)
         ratio = matrix_norm(a, ord=p) * matrix_norm(inverse_by_lu(a, *kernels.lu(a)[:2]), ord=p)

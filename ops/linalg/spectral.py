@@ -31,7 +31,7 @@ from samediff.ops.linalg.matrices import (
     is_unused,
     triangle,
 )
-from samediff.ops.linalg.systems import divide_back, inverse_by_lu
+from samediff.ops.linalg.systems import divide_by_upper, inverse_by_lu
 from samediff.ops.primitives.arithmetic import chain
 from samediff.ops.primitives.base import LibraryCall
 from samediff.ops.primitives.movement import narrowed
@@ -213,8 +213,8 @@ class Qr(Decomposition):
         if wide := a.sizes[-1] != k:
             gq = gq + chain_left(_split(a, k)[1], adjoint_of(gr_beyond))
         inner = chain_left(r, adjoint_of(gr)) - chain_right(adjoint_of(gq), q)
-        scaled = adjoint_of(gq + chain_left(q, hermitian_from_lower(inner)))
-        ga = adjoint_of(divide_back(r, scaled, lower=False, adjoint=False))
+        used = gq.any(-2) | gr.any(-2)
+        ga = divide_by_upper(r, gq + chain_left(q, hermitian_from_lower(inner)), used)
         return [concat([ga, chain_left(q, gr_beyond)], -1) if wide else ga]
 
 

@@ -24,6 +24,7 @@ from samediff.ops.linalg.matrices import (
     square,
     triangle,
 )
+from samediff.ops.primitives.arithmetic import where
 from samediff.ops.primitives.indexing import checked
 
 __all__ = ["cholesky", "inv", "lu", "matrix_inverse", "solve", "triangular_solve"]
@@ -58,7 +59,7 @@ def _lower_cholesky(a: SDVariable) -> SDVariable:
 @_lower_cholesky.gradient
 def _(g: SDVariable, y: SDVariable, a: SDVariable) -> SDVariable:
     inner = hermitian_from_lower(chain_left(adjoint_of(y), triangle(g, lower=True)))
-    both_triangles = divide_back(y, adjoint_of(divide_back(y, inner, lower=True)), lower=True)
+    both_triangles = _divide_back(y, adjoint_of(_divide_back(y, inner, lower=True)), lower=True)
     return by_triangle(both_triangles, 0.5 * both_triangles.real)
 
 
@@ -97,16 +98,26 @@ def _(
     adjoint: bool,
     unit_diagonal: bool,
 ) -> tuple[SDVariable, SDVariable]:
-    gb = keeping_zeros(g, _substitute(a, g, lower, not adjoint, unit_diagonal))
+    gb = _divide_back(a, g, lower, not adjoint, unit_diagonal)
     ga = triangle(_matrix_gradient(a, x, gb, adjoint), lower)
     return by_triangle(ga, 0, ga) if unit_diagonal else ga, gb
 
 
-def divide_back(
+def _divide_back(
     a: SDVariable, g: SDVariable, lower: bool, adjoint: bool = True, unit_diagonal: bool = False
 ) -> SDVariable:
-    """The gradient `g` carried back through a triangular system. It may be singular."""
+    """The gradient `g` carried back through a triangular system."""
     return keeping_zeros(g, _substitute(a, g, lower, adjoint, unit_diagonal))
+
+
+def divide_by_upper(upper: SDVariable, g: SDVariable, used: SDVariable) -> SDVariable:
+    """g @ inv(adjoint_of(upper)), for factors whose `used` columns (..., n) have a gradient.
+
+    A factor's column depends only on those before it, so later ones may have zero pivots.
+    """
+    idle = used.cumsum(-1, reverse=True)[..., None, :] == 0
+    regular = by_triangle(upper, where(idle & (upper == 0), 1, upper), upper)
+    return adjoint_of(_divide_back(regular, adjoint_of(g), lower=False, adjoint=False))
 
 
 @implements(np.linalg.solve)
@@ -184,8 +195,8 @@ def _(g: LUResult, y: LUResult, a: SDVariable) -> SDVariable:
     from_lower = chain_left(adjoint_of(lower), by_triangle(g.lu, 0))
     from_upper = chain_right(triangle(g.lu, lower=False), adjoint_of(upper))
     inner = by_triangle(from_lower, from_upper, from_upper)
-    inner = divide_back(y.lu, inner, lower=True, unit_diagonal=True)
-    inner = adjoint_of(divide_back(y.lu, adjoint_of(inner), lower=False, adjoint=False))
+    inner = _divide_back(y.lu, inner, lower=True, unit_diagonal=True)
+    inner = divide_by_upper(y.lu, inner, g.lu.any(-2))
     return kernels.reorder(inner, y.permutation, inverse=True)
 
 

@@ -9,7 +9,8 @@ from samediff.graph.composite import Floating, composite
 from samediff.graph.shapes import require_at_least, require_equal, require_rank
 from samediff.graph.variable import SDVariable, constant
 from samediff.ops.base.indexing import checked_indices, positions
-from samediff.ops.base.shaping import pad, stack
+from samediff.ops.base.padding import pad
+from samediff.ops.base.shaping import stack
 from samediff.ops.control_flow import scan
 from samediff.ops.math.reductions import log_sum_exp
 from samediff.ops.nn.activations import log_softmax

@@ -13,6 +13,7 @@ from samediff.ops.loss.weighting import DEFAULT, Reduction, matched, per_example
 from samediff.ops.nn.activations import relu
 from samediff.ops.primitives.arithmetic import maximum, where
 from samediff.ops.primitives.movement import reshaped
+from samediff.ops.primitives.squares import squared_magnitude
 from samediff.ops.sizes import size_value
 
 __all__ = [
@@ -26,14 +27,10 @@ __all__ = [
 ]
 
 
-def _squared(x: SDVariable) -> SDVariable:
-    return x.real**2 + x.imag**2 if x.dtype.kind == "c" else x * x
-
-
 @composite
 def l2_loss(x: Floating) -> SDVariable:
     """sum(x ** 2) / 2, a scalar."""
-    return 0.5 * _squared(x).sum()
+    return 0.5 * squared_magnitude(x).sum()
 
 
 @composite
@@ -61,7 +58,8 @@ def mean_squared_error(
     >>> mean_squared_error([1, 2], SameDiff().constant([1.0, 5.0])).eval().item()
     4.5
     """
-    return reduced(_squared(predictions - matched(labels, predictions)), weights, reduction)
+    error = predictions - matched(labels, predictions)
+    return reduced(squared_magnitude(error), weights, reduction)
 
 
 @composite
@@ -75,7 +73,8 @@ def huber_loss(
 ) -> SDVariable:
     """Half the squared difference up to `delta`, and from there on a line of slope `delta`."""
     error = predictions - matched(labels, predictions)
-    losses = where(abs(error) > delta, delta * (abs(error) - delta / 2), 0.5 * _squared(error))
+    line = delta * (abs(error) - delta / 2)
+    losses = where(abs(error) > delta, line, 0.5 * squared_magnitude(error))
     return reduced(losses, weights, reduction)
 
 
@@ -121,7 +120,7 @@ def mean_pairwise_squared_error(
     require_at_least(predictions.ndim, 2, "the predictions need an axis besides the batch")
     errors = predictions - matched(labels, predictions)
     errors = reshaped(errors, (errors.sizes[0], product(errors.sizes[1:])))
-    scatter = _squared(errors - errors.mean(1, keepdims=True)).sum(1)
+    scatter = squared_magnitude(errors - errors.mean(1, keepdims=True)).sum(1)
     losses = 4 * scatter / maximum(size_value(errors.sizes[1] - 1), 1)
     if weights is not None and weights.ndim > 1:
         weights = weights.squeeze(range(1, weights.ndim))

@@ -53,8 +53,7 @@ bit_shift_rotl, bit_shift_rotr = bit_rotl, bit_rotr
 @composite
 def square(x: SDVariable) -> SDVariable:
     """x * x"""
-    x = x.astype("int8") if x.dtype == bool else x
-    return x * x
+    return (x.astype("int8") if x.dtype == bool else x) ** 2
 
 
 @composite

@@ -5,12 +5,11 @@ from __future__ import annotations
 import math
 
 from samediff.graph.composite import Floating, composite
-from samediff.graph.shapes import normalize_axes
-from samediff.graph.sizes import product
 from samediff.graph.variable import Axes, SDVariable
 from samediff.ops.base import reductions
+from samediff.ops.base.moments import mean, size_along
 from samediff.ops.base.norms import clip_by_norm, norm1, norm2, normmax, squared_norm
-from samediff.ops.base.reductions import mean, prod, reduction, sum, without_axes
+from samediff.ops.base.reductions import prod, reduction, sum, without_axes
 from samediff.ops.primitives.arithmetic import chain, chain_over, stop_gradient, where
 from samediff.ops.primitives.elementary import exp, log1p
 from samediff.ops.primitives.movement import reshaped
@@ -73,5 +72,4 @@ reduce_max, reduce_min = reductions.max, reductions.min
 @composite
 def clip_by_avg_norm(x: Floating, clip_value: Floating, axis: Axes = None) -> SDVariable:
     """`x`, scaled down where a vector's length over its number of elements passes `clip_value`."""
-    count = product(x.sizes[i] for i in normalize_axes(axis, x.ndim))
-    return clip_by_norm(x, clip_value * size_value(count), axis)
+    return clip_by_norm(x, clip_value * size_value(size_along(x, axis)), axis)

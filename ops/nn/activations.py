@@ -13,6 +13,7 @@ from samediff.ops.math.elementwise import clip_by_value
 from samediff.ops.math.reductions import weight_beside_peak
 from samediff.ops.primitives.arithmetic import (
     chain,
+    chain_over,
     chain_product,
     maximum,
     sign,
@@ -235,4 +236,10 @@ def log_softmax(x: Floating, axis: Axes = -1) -> SDVariable:
 
 @log_softmax.gradient
 def _(g: SDVariable, y: SDVariable, x: SDVariable, axis: Axes) -> SDVariable:
-    return g - chain(g.sum(axis, keepdims=True), softmax(x, axis))
+    # This is g - sum(g) * softmax(x). A probability near 1 is taken as 1 less the others, since
+    # g would cancel its leading digits.
+    z = _below_peak(x, axis)
+    total, excess = g.sum(axis, keepdims=True), weight_beside_peak(z, axis)
+    share, dominates = chain_over(total, 1 + excess), excess < 0.5
+    whole, rest = where(dominates, total, share), where(dominates, chain(share, excess), 0)
+    return g - chain(whole, exp(z)) + chain(rest, exp(z))

@@ -6,7 +6,7 @@ from samediff.graph.composite import Floating, composite
 from samediff.graph.dtypes import FLOAT32
 from samediff.graph.shapes import normalize_axes, normalize_axis, require_at_least
 from samediff.graph.variable import Axes, Operand, SDVariable, SizeLike
-from samediff.ops.base.shaping import pad
+from samediff.ops.base.padding import pad
 from samediff.ops.base.sorting import places_of_largest, reordered, sort
 from samediff.ops.execution_state import is_training, random_key
 from samediff.ops.nn.activations import relu

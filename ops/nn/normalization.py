@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import math
+
 from samediff.graph.composite import Floating, composite
 from samediff.graph.shapes import normalize_axes
-from samediff.graph.sizes import product
 from samediff.graph.variable import Axes, SDVariable
+from samediff.ops.base.moments import size_along
 from samediff.ops.nn.layers import along_axes, if_training
 from samediff.ops.primitives.arithmetic import maximum, stop_gradient, where
 from samediff.ops.primitives.elementary import sqrt
@@ -41,6 +43,8 @@ def layer_norm(
 
     `gain` and `bias` have the sizes of those axes.
     """
+    if not epsilon:  # Then even the rounding in the mean of equal numbers would be scaled up to 1.
+        x = x - stop_gradient(x).max(axis, keepdims=True, initial=-math.inf)
     y = rms_norm(x - x.mean(axis, keepdims=True), gain, axis, epsilon)
     return y if bias is None else y + along_axes(bias, x, axis)
 
@@ -90,7 +94,7 @@ def running_batch_norm(
     others = [i for i in range(x.ndim) if i not in normalize_axes(axis, x.ndim)]
     own_mean, own_variance = x.mean(others), x.var(others)
     mean, variance = (broadcast(running, own_mean.sizes) for running in (mean, variance))
-    count = size_value(product(x.sizes[i] for i in others))
+    count = size_value(size_along(x, others))
 
     def moved(running: SDVariable, own: SDVariable) -> SDVariable:
         blend = stop_gradient(decay * running + (1 - decay) * own)

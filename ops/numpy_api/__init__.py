@@ -8,6 +8,8 @@ from samediff.ops.numpy_api import (
     calculus,
     elementwise,
     gamma,
+    histograms,
+    hypergeometric,
     information,
     inspection,
     joining,
@@ -24,7 +26,7 @@ from samediff.ops.numpy_api import (
 )
 
 __all__ = [
-    "bessel", "calculus", "elementwise", "gamma", "information", "inspection", "joining",
-    "matrices", "normal", "polynomials", "quantiles", "rearranging", "representation", "searching",
-    "statistics", "ufunc_methods", "ufuncs",
+    "bessel", "calculus", "elementwise", "gamma", "histograms", "hypergeometric", "information",
+    "inspection", "joining", "matrices", "normal", "polynomials", "quantiles", "rearranging",
+    "representation", "searching", "statistics", "ufunc_methods", "ufuncs",
 ]  # fmt: skip

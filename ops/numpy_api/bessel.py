@@ -1,6 +1,7 @@
-"""Modified Bessel functions of orders 0 and 1. Each result has the shape of `x`.
+"""Bessel and Airy functions. Each result has the arguments' broadcast shape.
 
-Small arguments take the power series, and large ones the asymptotic series.
+The modified functions of orders 0 and 1 are compiled: small arguments take the power series, and
+large ones the asymptotic series. SciPy computes the others.
 """
 
 from __future__ import annotations
@@ -14,6 +15,7 @@ from samediff.graph.composite import Floating, composite
 from samediff.graph.variable import SDVariable
 from samediff.ops.dispatch import implements
 from samediff.ops.math.series import by_precision, polynomial
+from samediff.ops.numpy_api.scipy_calls import Special, by_scipy, parts_by_scipy
 from samediff.ops.primitives.arithmetic import sign, where
 from samediff.ops.primitives.elementary import exp, sqrt
 from samediff.ops.primitives.elementwise import require_real
@@ -62,3 +64,31 @@ def i0e(x: Floating) -> SDVariable:
 def i1e(x: Floating) -> SDVariable:
     """exp(-|x|) * i1(x), without overflow."""
     return _bessel_i(1, x, scaled=True)
+
+
+j0: Special = by_scipy("j0", x=lambda x: -j1(x))
+j1: Special = by_scipy("j1", x=lambda x: (j0(x) - jv(2, x)) / 2)
+y0: Special = by_scipy("y0", x=lambda x: -y1(x))
+y1: Special = by_scipy("y1", x=lambda x: y0(x) - y1(x) / x)
+k0: Special = by_scipy("k0", x=lambda x: -k1(x))
+k1: Special = by_scipy("k1", x=lambda x: -k0(x) - k1(x) / x)
+k0e: Special = by_scipy("k0e", x=lambda x: k0e(x) - k1e(x))
+k1e: Special = by_scipy("k1e", x=lambda x: k1e(x) - k0e(x) - k1e(x) / x)
+jv: Special = by_scipy("jv", x=lambda v, x: (jv(v - 1, x) - jv(v + 1, x)) / 2)
+yv: Special = by_scipy("yv", x=lambda v, x: (yv(v - 1, x) - yv(v + 1, x)) / 2)
+iv: Special = by_scipy("iv", x=lambda v, x: (iv(v - 1, x) + iv(v + 1, x)) / 2)
+kv: Special = by_scipy("kv", x=lambda v, x: -(kv(v - 1, x) + kv(v + 1, x)) / 2)
+ive: Special = by_scipy(
+    "ive", x=lambda v, x: (ive(v - 1, x) + ive(v + 1, x)) / 2 - sign(x) * ive(v, x)
+)
+kve: Special = by_scipy("kve", x=lambda v, x: kve(v, x) - (kve(v - 1, x) + kve(v + 1, x)) / 2)
+implements("yn")(lambda n, x: yv(n // 1, x))
+implements("kn")(lambda n, x: kv(n // 1, x))
+
+_airy: list[Special] = parts_by_scipy(
+    "airy",
+    airy_ai=lambda x: _airy[1](x),
+    airy_ai_slope=lambda x: x * _airy[0](x),
+    airy_bi=lambda x: _airy[3](x),
+    airy_bi_slope=lambda x: x * _airy[2](x),
+)

@@ -25,7 +25,8 @@ from samediff.graph.sizes import positive
 from samediff.graph.variable import Axes, SDVariable, SizeLike
 from samediff.ops.base import ranges
 from samediff.ops.base.indexing import positions
-from samediff.ops.base.shaping import as_type, concat, moveaxis, pad
+from samediff.ops.base.padding import pad
+from samediff.ops.base.shaping import as_type, concat, moveaxis
 from samediff.ops.base.sorting import argsort, searchsorted
 from samediff.ops.dispatch import implements
 from samediff.ops.primitives.arithmetic import (
@@ -161,7 +162,7 @@ def trapezoid(
 @implements(np.gradient)
 def _gradient(f: SDVariable, *spacings: Any, axis: Axes = None, edge_order: int = 1) -> Any:
     slopes = finite_differences(f, spacings or (1.0,), axis, edge_order)
-    return slopes if len(slopes) > 1 else slopes[0]
+    return slopes[0] if len(slopes) == 1 else slopes
 
 
 @composite

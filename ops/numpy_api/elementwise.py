@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from samediff.errors import ArgumentError, UnsupportedError, one_of
+from samediff.errors import ArgumentError, UnsupportedError
 from samediff.graph.composite import Floating, composite
 from samediff.graph.dtypes import (
     BOOL,
     FLOAT64,
+    INT64,
     as_dtype,
     finfo,
     is_complex,
@@ -24,13 +26,13 @@ from samediff.graph.dtypes import (
 from samediff.graph.shapes import as_int, broadcast_shapes
 from samediff.graph.variable import Operand, SDVariable, constant
 from samediff.ops.base.creation import full_like
-from samediff.ops.base.indexing import as_int64, checked_indices
+from samediff.ops.base.indexing import brought_in_range, checked_indices
 from samediff.ops.base.shaping import as_type, in_common_dtype
 from samediff.ops.dispatch import implements, require_castable
 from samediff.ops.math.elementwise import clip_by_value, is_finite
 from samediff.ops.math.series import sin_pi_over_pi, sinc_series
 from samediff.ops.primitives import arithmetic
-from samediff.ops.primitives.arithmetic import complex_, rint, where
+from samediff.ops.primitives.arithmetic import chain_product, complex_, rint, stop_gradient, where
 from samediff.ops.primitives.elementary import sin
 from samediff.ops.primitives.elementwise import cast, require_real
 from samediff.ops.primitives.movement import broadcast
@@ -86,13 +88,12 @@ def around(x: SDVariable, decimals: int = 0) -> SDVariable:
         return x
     if as_int(decimals, "decimals") == 0:
         return rint(x)
-    wide, scale = (
-        as_type(x, FLOAT64 if is_integer(x.dtype) else widened(x.dtype)),
-        10.0 ** abs(decimals),
-    )
-    return as_type(
-        rint(wide * scale) / scale if decimals > 0 else rint(wide / scale) * scale, x.dtype
-    )
+    wide = stop_gradient(as_type(x, FLOAT64 if is_integer(x.dtype) else widened(x.dtype)))
+    scale = 10.0 ** min(abs(decimals), sys.float_info.max_10_exp)
+    if decimals < 0:
+        return as_type(chain_product(rint(wide / scale), scale), x.dtype)
+    # A number that overflows when it is scaled has no digits left to drop.
+    return as_type(where(is_finite(wide * scale), rint(wide * scale) / scale, wide), x.dtype)
 
 
 @implements(np.sinc)
@@ -103,9 +104,8 @@ def sinc(x: Floating) -> SDVariable:
         sine = sin(math.pi * x) / math.pi
     else:
         whole = rint(x)
-        sine = sin_pi_over_pi(x - whole) * where(rint(0.5 * whole) == 0.5 * whole, 1, -1).astype(
-            x.dtype
-        )
+        parity = where(rint(0.5 * whole) == 0.5 * whole, 1, -1).astype(x.dtype)
+        sine = sin_pi_over_pi(x - whole) * parity
     return where(abs(x) <= 0.5, sinc_series(x), sine / x)
 
 
@@ -220,17 +220,12 @@ def _piecewise(x: SDVariable, conditions: Any, pieces: Sequence[Any], *args: Any
 @composite
 def choose(index: SDVariable, choices: Sequence[SDVariable], mode: str = "raise") -> SDVariable:
     """At each place, the element of the choice that `index` names."""
-    one_of(mode, ("raise", "wrap", "clip"), "mode")
     if not choices:
         raise ArgumentError("there must be at least one choice")
-    index, count = (
-        as_int64(index.astype("int64") if index.dtype == BOOL else index, "index"),
-        len(choices),
+    index = brought_in_range(
+        as_type(index, INT64) if index.dtype == BOOL else index, len(choices), mode
     )
-    if mode == "raise":
-        index = checked_indices(index, count, 0, wrap=False)
-    elif mode == "wrap":
-        index = index % count
+    index = checked_indices(index, len(choices), 0, wrap=False)
     y, *others = in_common_dtype(*choices)
     for i, other in enumerate(others, 1):
         y = where(index >= i, other, y)

@@ -1,21 +1,21 @@
-"""SciPy's gamma and beta functions. Each result has the arguments' broadcast shape."""
+"""SciPy's gamma and beta functions, and the distributions made of them.
+
+Each result has the arguments' broadcast shape.
+"""
 
 from __future__ import annotations
 
 import math
-from typing import NoReturn
 
-from samediff.errors import GradientError
 from samediff.graph.composite import Floating, composite
 from samediff.graph.variable import SDVariable
 from samediff.ops.dispatch import implements
 from samediff.ops.math.special import STIRLING_FROM, digamma, lgamma, stirling_correction
-from samediff.ops.numpy_api.information import xlog1py, xlogy
+from samediff.ops.numpy_api.scipy_calls import Special, by_scipy, special
 from samediff.ops.primitives.arithmetic import chain, floor, signbit, where
-from samediff.ops.primitives.elementary import exp, log, log1p
+from samediff.ops.primitives.elementary import cos, exp, log, log1p, sqrt
 from samediff.ops.primitives.elementwise import (
     Unary,
-    elementwise,
     real_floating,
     scipy_special,
     unary,
@@ -63,7 +63,8 @@ def betaln(a: Floating, b: Floating) -> SDVariable:
     )
     is_far = (large >= STIRLING_FROM) & (total >= STIRLING_FROM)
     y = lgamma(small) + where(is_far, by_stirling, lgamma(large) - lgamma(total))
-    return where(abs(total) == math.inf, -total, y)
+    is_pole = (y != y) & (total == total)
+    return where(abs(total) == math.inf, -total, where(is_pole, math.inf, y))
 
 
 @implements("beta")
@@ -75,79 +76,64 @@ def beta(a: Floating, b: Floating) -> SDVariable:
     return where(flips, -magnitude, magnitude)
 
 
-@composite
-def _without_derivative(x: Floating, role: str) -> SDVariable:
-    """`x`, as an argument by which its op cannot be differentiated."""
-    return x
-
-
-@_without_derivative.gradient
-def _(g: SDVariable, y: SDVariable, x: SDVariable, role: str) -> NoReturn:
-    raise GradientError(f"it has no derivative by {role}", "Wrap that in sd.stop_gradient.")
-
-
-def _zeta_slope(s: SDVariable, q: SDVariable) -> SDVariable:
-    return -s * zeta(s + 1, q)
+def _power_near_zero(x: SDVariable, logarithm: SDVariable, p: SDVariable) -> tuple[SDVariable, ...]:
+    """x**p as a factor and an exponent. At 0 only the power itself has the right slope."""
+    return where(x == 0, x**p, 1), where(x == 0, 0, p * logarithm)
 
 
 def _gamma_density(a: SDVariable, x: SDVariable) -> SDVariable:
-    return where(x == math.inf, 0, exp(xlogy(a - 1, x) - x - lgamma(a)))
+    factor, exponent = _power_near_zero(x, log(x), a - 1)
+    return where(x == math.inf, 0, factor * exp(exponent - x - lgamma(a)))
 
 
 def _beta_density(a: SDVariable, b: SDVariable, x: SDVariable) -> SDVariable:
-    return exp(xlogy(a - 1, x) + xlog1py(b - 1, -x) - betaln(a, b))
+    left, left_exponent = _power_near_zero(x, log(x), a - 1)
+    right, right_exponent = _power_near_zero(1 - x, log1p(-x), b - 1)
+    return left * right * exp(left_exponent + right_exponent - betaln(a, b))
 
 
-_Lower = elementwise(
-    "_gammainc",
-    scipy_special("gammainc"),
-    lambda g, a, x, y: (g, chain(g, _gamma_density(a, x))),
-    real_floating,
+def _student_density(df: SDVariable, t: SDVariable) -> SDVariable:
+    return exp(-(df + 1) / 2 * log1p(t * t / df) - betaln(df / 2, 0.5)) / sqrt(df)
+
+
+def _reciprocal_gamma_slope(x: SDVariable) -> SDVariable:
+    """Below 1/2 by reflection, since the zeros of the function lie on the poles of digamma."""
+    reflected = cos(math.pi * x) * gamma(1 - x) - rgamma(x) * digamma(1 - x)
+    return where(x < 0.5, reflected, -rgamma(x) * digamma(x))
+
+
+rgamma: Special = by_scipy("rgamma", x=_reciprocal_gamma_slope)
+poch: Special = by_scipy(
+    "poch",
+    x=lambda x, m: poch(x, m) * (digamma(x + m) - digamma(x)),
+    m=lambda x, m: poch(x, m) * digamma(x + m),
 )
-_Upper = elementwise(
-    "_gammaincc",
-    scipy_special("gammaincc"),
-    lambda g, a, x, y: (g, -chain(g, _gamma_density(a, x))),
-    real_floating,
+binom: Special = by_scipy(
+    "binom",
+    n=lambda n, k: binom(n, k) * (digamma(n + 1) - digamma(n - k + 1)),
+    k=lambda n, k: binom(n, k) * (digamma(n - k + 1) - digamma(k + 1)),
 )
-_IncompleteBeta = elementwise(
-    "_betainc",
-    scipy_special("betainc"),
-    lambda g, a, b, x, y: (g, g, chain(g, _beta_density(a, b, x))),
-    real_floating,
+zeta: Special = implements("_zeta")(
+    special("hurwitz_zeta", scipy_special("zeta"), q=lambda s, q: -s * zeta(s + 1, q))
 )
 
-_Zeta = elementwise(
-    "_zeta",
-    scipy_special("zeta"),
-    lambda g, s, q, y: (g, chain(g, _zeta_slope(s, q))),
-    real_floating,
+# Distribution functions and their inverses.
+gammainc = by_scipy("gammainc", x=_gamma_density)
+gammaincc = by_scipy("gammaincc", x=lambda a, x: -_gamma_density(a, x))
+gammaincinv: Special = by_scipy(
+    "gammaincinv", p=lambda a, p: 1 / _gamma_density(a, gammaincinv(a, p))
 )
-
-
-@implements("_zeta")
-@composite(op_name="hurwitz_zeta")
-def zeta(s: Floating, q: Floating) -> SDVariable:
-    """The sum of (q + k)**-s over k >= 0. It is differentiable by q only."""
-    return _Zeta().apply(_without_derivative(s, "s"), q)[0]
-
-
-@implements("gammainc")
-@composite
-def gammainc(a: Floating, x: Floating) -> SDVariable:
-    """The regularised lower incomplete gamma function. It is differentiable by x only."""
-    return _Lower().apply(_without_derivative(a, "a"), x)[0]
-
-
-@implements("gammaincc")
-@composite
-def gammaincc(a: Floating, x: Floating) -> SDVariable:
-    """1 - gammainc(a, x), accurate in the tail. It is differentiable by x only."""
-    return _Upper().apply(_without_derivative(a, "a"), x)[0]
-
-
-@implements("betainc")
-@composite
-def betainc(a: Floating, b: Floating, x: Floating) -> SDVariable:
-    """The regularised incomplete beta function. It is differentiable by x only."""
-    return _IncompleteBeta().apply(_without_derivative(a, "a"), _without_derivative(b, "b"), x)[0]
+gammainccinv: Special = by_scipy(
+    "gammainccinv", p=lambda a, p: -1 / _gamma_density(a, gammainccinv(a, p))
+)
+betainc = by_scipy("betainc", x=_beta_density)
+betaincc = by_scipy("betaincc", x=lambda a, b, x: -_beta_density(a, b, x))
+betaincinv: Special = by_scipy(
+    "betaincinv", p=lambda a, b, p: 1 / _beta_density(a, b, betaincinv(a, b, p))
+)
+chdtr = by_scipy("chdtr", x=lambda df, x: _gamma_density(df / 2, x / 2) / 2)
+chdtrc = by_scipy("chdtrc", x=lambda df, x: -_gamma_density(df / 2, x / 2) / 2)
+pdtr = by_scipy("pdtr", m=lambda k, m: -_gamma_density(floor(k) + 1, m))
+pdtrc = by_scipy("pdtrc", m=lambda k, m: _gamma_density(floor(k) + 1, m))
+stdtr = by_scipy("stdtr", t=_student_density)
+stdtrit: Special = by_scipy("stdtrit", p=lambda df, p: 1 / _student_density(df, stdtrit(df, p)))

@@ -135,24 +135,26 @@ def exprel(x: Floating) -> SDVariable:
     return where(abs(x) < 1, _exprel_series(x), where(x == math.inf, x * x, _expm1_over(x, x)))
 
 
-def _boxcox_of_exp(logarithm: SDVariable, power: SDVariable) -> SDVariable:
+def _boxcox(base: SDVariable, logarithm: SDVariable, power: SDVariable) -> SDVariable:
     exponent = chain_product(power, logarithm)
     near = logarithm * _exprel_series(exponent)
-    return where(abs(exponent) < 1, near, _expm1_over(exponent, power))
+    # At 0 the logarithm is infinite, and would lose the slope.
+    far = where(base == 0, (base**power - 1) / power, _expm1_over(exponent, power))
+    return where(abs(exponent) < 1, near, far)
 
 
 @implements("boxcox")
 @composite
 def boxcox(x: Floating, power: Floating) -> SDVariable:
     """(x**power - 1) / power, which is log(x) for a power of 0, and smooth there."""
-    return _boxcox_of_exp(log(x), power)
+    return _boxcox(x, log(x), power)
 
 
 @implements("boxcox1p")
 @composite
 def boxcox1p(x: Floating, power: Floating) -> SDVariable:
     """boxcox(1 + x, power), accurate near x = 0."""
-    return _boxcox_of_exp(log1p(x), power)
+    return _boxcox(1 + x, log1p(x), power)
 
 
 @implements("huber")

@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 
 from samediff.graph.dtypes import DataType, as_dtype, is_complex, promote
-from samediff.graph.shapes import normalize_axes
-from samediff.graph.sizes import Dim, product
-from samediff.graph.variable import Axes, SDVariable
+from samediff.graph.variable import SDVariable
+from samediff.ops.base.moments import size_along
 from samediff.ops.dispatch import implements
 
 implements(np.ndim)(lambda x: x.ndim)
@@ -19,9 +18,7 @@ implements(np.isrealobj)(lambda x: not is_complex(x.dtype))
 implements(np.can_cast)(lambda x, to, casting="safe": np.can_cast(x.dtype, to, casting))
 
 
-@implements(np.size)
-def _size(x: SDVariable, axis: Axes = None) -> Dim:
-    return product(x.sizes[i] for i in normalize_axes(axis, x.ndim))
+implements(np.size)(lambda x, axis=None: size_along(x, axis))
 
 
 @implements(np.result_type)

@@ -18,8 +18,8 @@ from samediff.graph.trees import leaves, with_leaves
 from samediff.graph.variable import SDVariable, ShapeLike, as_variables, variables_in
 from samediff.ops.base import splitting
 from samediff.ops.base.indexing import as_int64, checked_indices, gather, getitem, nonzero
-from samediff.ops.base.shaping import as_type, concat, moveaxis, ravel, reshape, stack
-from samediff.ops.base.sorting import along, argsort
+from samediff.ops.base.shaping import along, as_type, concat, moveaxis, ravel, reshape, stack
+from samediff.ops.base.sorting import argsort
 from samediff.ops.dispatch import implements, require_castable
 from samediff.ops.primitives.arithmetic import where
 from samediff.ops.primitives.indexing import iota

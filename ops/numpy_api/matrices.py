@@ -22,8 +22,9 @@ from samediff.graph.shapes import (
 from samediff.graph.sizes import min_size, positive
 from samediff.graph.variable import SDVariable, SizeLike, as_variables
 from samediff.ops.base.einsum import einsum
+from samediff.ops.base.padding import pad
 from samediff.ops.base.products import tensordot
-from samediff.ops.base.shaping import as_type, moveaxis, pad, ravel
+from samediff.ops.base.shaping import as_type, moveaxis, ravel
 from samediff.ops.dispatch import implements, require_castable
 from samediff.ops.math import matrices
 from samediff.ops.primitives.indexing import Gather, iota

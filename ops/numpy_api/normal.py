@@ -5,15 +5,18 @@ from __future__ import annotations
 import math
 
 from samediff.graph.composite import Floating, composite
+from samediff.graph.dtypes import COMPLEX64, promote
 from samediff.graph.variable import SDVariable
 from samediff.ops.dispatch import implements
 from samediff.ops.math.series import by_precision, polynomial
-from samediff.ops.primitives.arithmetic import chain, where
+from samediff.ops.numpy_api.scipy_calls import Special, by_scipy
+from samediff.ops.primitives.arithmetic import chain, complex_, where
 from samediff.ops.primitives.elementary import erf, erfc, exp, log, log1p
 from samediff.ops.primitives.elementwise import (
     Unary,
     real_floating,
     require_real,
+    same_dtype,
     scipy_special,
     unary,
 )
@@ -99,3 +102,31 @@ def _(g: SDVariable, y: SDVariable, x: SDVariable) -> SDVariable:
     bell = exp(-0.5 * x * x)
     ratio = where(x < 0, below, bell) / where(x < 0, above, 2 - bell * above / below)
     return chain(g, math.sqrt(2 / math.pi) * ratio)
+
+
+ndtri_exp: Special = by_scipy(
+    "ndtri_exp", x=lambda x: math.sqrt(math.pi / 2) * erfcx(-_ROOT_HALF * ndtri_exp(x))
+)
+_faddeeva: Unary = unary(
+    "_wofz",
+    "exp(-x * x) * erfc(-ix)",
+    scipy_special("wofz"),
+    grad=lambda g, x, y: chain(g, 2j / math.sqrt(math.pi) - 2 * x * y),
+    types=same_dtype,
+)
+
+
+@implements("wofz")
+@composite
+def wofz(x: Floating) -> SDVariable:
+    """The Faddeeva function exp(-x * x) * erfc(-ix), which is complex."""
+    return _faddeeva(x.astype(promote(x.dtype, COMPLEX64)))
+
+
+@implements("voigt_profile")
+@composite
+def voigt_profile(x: Floating, sigma: Floating, gamma: Floating) -> SDVariable:
+    """The density of the sum of a normal and a Cauchy variable with these scales."""
+    width = math.sqrt(2) * sigma
+    blurred = wofz(complex_(x / width, gamma / width)).real / (math.sqrt(math.pi) * width)
+    return where(sigma == 0, gamma / math.pi / (x * x + gamma * gamma), blurred)

@@ -2,21 +2,39 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from samediff.errors import ArgumentError, one_of
-from samediff.graph.composite import composite
-from samediff.graph.dtypes import is_complex
-from samediff.graph.shapes import as_int, broadcast_shapes, require_at_least, require_rank
+from samediff.graph.composite import Floating, composite
+from samediff.graph.dtypes import BOOL, FLOAT64, finfo, is_complex, is_inexact
+from samediff.graph.shapes import (
+    as_int,
+    broadcast_shapes,
+    require_at_least,
+    require_rank,
+    require_same_shape,
+)
 from samediff.graph.sizes import Dim, max_size, min_size, positive
-from samediff.graph.variable import SDVariable
-from samediff.ops.base.shaping import as_type, concat, in_common_dtype, pad
+from samediff.graph.variable import SDVariable, constant
+from samediff.ops.base.norms import norm2, squared_norm
+from samediff.ops.base.padding import pad
+from samediff.ops.base.shaping import as_type, concat, in_common_dtype
 from samediff.ops.control_flow import scan
 from samediff.ops.dispatch import implements
+from samediff.ops.linalg import eigvals, inv
+from samediff.ops.linalg.least_squares import least_squares
+from samediff.ops.math.elementwise import is_finite
 from samediff.ops.numpy_api.joining import at_least
+from samediff.ops.numpy_api.matrices import vander
 from samediff.ops.numpy_api.rearranging import sliding_window_view
-from samediff.ops.primitives.indexing import iota
-from samediff.ops.primitives.movement import broadcast, flipped, narrowed
+from samediff.ops.primitives.arithmetic import stop_gradient, where
+from samediff.ops.primitives.control import branch
+from samediff.ops.primitives.indexing import checked, iota
+from samediff.ops.primitives.movement import broadcast, filled, flipped, narrowed
+from samediff.ops.primitives.reduction import shifted
+from samediff.ops.sizes import size_value
 
 # Up to here Horner's rule is written out, so that it fuses. Longer polynomials loop.
 _MOST_TERMS_WRITTEN_OUT = 16
@@ -48,7 +66,16 @@ def _convolution(a: SDVariable, v: SDVariable, mode: str, late_if_swapped: bool)
         "valid": (0, 0),
     }
     one_of(mode, margins, "mode")
-    return sliding_window_view(pad(longer, margins[mode]), width) @ flipped(shorter, 0)
+    windows, kernel = sliding_window_view(pad(longer, margins[mode]), width), flipped(shorter, 0)
+    if mode == "valid" or not is_inexact(kernel.dtype):
+        return windows @ kernel
+
+    def without_padding() -> list[SDVariable]:
+        inside = sliding_window_view(pad(filled(True, longer.sizes, BOOL), margins[mode]), width)
+        return [where(inside, windows * kernel, 0).sum(-1)]
+
+    # The zeros of the padding would make NaN of a kernel that is not finite.
+    return branch(is_finite(kernel).all(), lambda: [windows @ kernel], without_padding)[0]
 
 
 @implements(np.convolve, np.polymul)
@@ -111,3 +138,83 @@ def polyder(p: SDVariable, m: int = 1) -> SDVariable:
         count = positive(p.size - 1)
         p = narrowed(p, 0, 0, count) * flipped(iota(count) + 1, 0)
     return p
+
+
+@implements(np.polyint)
+@composite
+def polyint(p: SDVariable, m: int = 1, k: SDVariable | None = None) -> SDVariable:
+    """The coefficients of the m-th integral, with the constants `k` (0): (n,) gives (n + m,)."""
+    require_rank(p.sizes, 1, "p")
+    if as_int(m, "m") < 0:
+        raise ArgumentError(f"m cannot be negative, but it is {m}")
+    constants = filled(0, (1,), FLOAT64) if k is None else at_least(k, 1)
+    for i in range(m):
+        p = concat(
+            [p / flipped(iota(p.size) + 1, 0), constants[0 if constants.size == 1 else i]], None
+        )
+    return p
+
+
+@implements(np.poly)
+@composite
+def poly(zeros: Floating) -> SDVariable:
+    """The monic polynomial (n + 1,) with these n zeros, or with a matrix's eigenvalues as zeros.
+
+    Complex zeros give complex coefficients, also if they come in conjugate pairs.
+    """
+    if zeros.ndim == 2:
+        p = poly(eigvals(zeros))
+        return p if is_complex(zeros.dtype) else p.real
+    require_rank(zeros.sizes, 1, "the zeros")
+    one = (iota(zeros.size + 1) == 0).astype(zeros.dtype)
+    product: SDVariable = scan(lambda p, z: (p - z * shifted(p, 0, 0), None), one, zeros)[0]
+    return product
+
+
+@implements(np.roots)
+@composite
+def roots(p: Floating) -> SDVariable:
+    """The n - 1 zeros of `p` (n,). They are always complex, and p[0] cannot be 0."""
+    require_rank(p.sizes, 1, "p")
+    lead = checked(p[0], p[0] != 0, ArgumentError, "the leading coefficient cannot be 0")
+    row, column = iota(p.size - 1)[:, None], iota(p.size - 1)
+    return eigvals(where(row == 0, -narrowed(p, 0, 1, p.size - 1) / lead, row == column + 1))
+
+
+@implements(np.polyfit)
+@composite
+def polyfit(
+    x: SDVariable,
+    y: SDVariable,
+    deg: int,
+    rcond: float | None = None,
+    full: bool = False,
+    w: SDVariable | None = None,
+    cov: bool | str = False,
+) -> Any:
+    """The polynomial (deg + 1, ...) through `x` (n,) and `y` (n,) or (n, k) by least squares.
+
+    `w` (n,) weighs the residuals. `full` and `cov` add the results that they do in NumPy.
+    """
+    if as_int(deg, "deg") < 0:
+        raise ArgumentError(f"deg cannot be negative, but it is {deg}")
+    x, y = x * 1.0, y * 1.0
+    basis = vander(x, deg + 1)
+    if w is not None:
+        require_same_shape(w.sizes, x.sizes, "w", "x")
+        basis, y = basis * w[:, None], (y.T * w).T
+    # Columns of one length make the problem as well conditioned as scaling can.
+    scale = norm2(stop_gradient(basis), 0)
+    share = size_value(x.size) * float(finfo(x.dtype).eps) if rcond is None else constant(rcond)
+    scaled, residuals, rank, singular_values = least_squares(basis / scale, y, share)
+    p = (scaled.T / scale).T
+    if full:
+        return p, residuals, rank, singular_values, share.astype(x.real.dtype)
+    if not cov:
+        return p
+    unscaled = inv((basis / scale).T @ (basis / scale)) / (scale[:, None] * scale)
+    if cov == "unscaled":
+        return p, unscaled if y.ndim == 1 else unscaled[..., None]
+    require_at_least(x.size, deg + 2, "{0} points leave no freedom to scale the covariance with")
+    spread = squared_norm(basis @ p - y, 0) / size_value(x.size - deg - 1)
+    return p, np.multiply.outer(unscaled, spread)

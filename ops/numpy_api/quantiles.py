@@ -9,17 +9,20 @@ from typing import Any
 import numpy as np
 
 from samediff.errors import ArgumentError, one_of
+from samediff.graph.composite import composite
 from samediff.graph.dtypes import FLOAT64, INT64, is_inexact, promote, widened
 from samediff.graph.shapes import normalize_axes, require_at_least
-from samediff.graph.sizes import product
+from samediff.graph.sizes import positive
 from samediff.graph.variable import Axes, SDVariable, as_variables
 from samediff.ops.base.indexing import positions
+from samediff.ops.base.moments import size_along
 from samediff.ops.base.reductions import reduction
-from samediff.ops.base.shaping import as_type, moveaxis
+from samediff.ops.base.shaping import as_type, concat, moveaxis
 from samediff.ops.base.sorting import sort
 from samediff.ops.dispatch import implements
 from samediff.ops.primitives.arithmetic import (
     ceil,
+    chain_over,
     chain_product,
     floor,
     maximum,
@@ -28,8 +31,9 @@ from samediff.ops.primitives.arithmetic import (
     where,
 )
 from samediff.ops.primitives.elementwise import require_real
-from samediff.ops.primitives.indexing import Gather, checked
-from samediff.ops.primitives.movement import reshaped
+from samediff.ops.primitives.indexing import Gather, Scatter, checked
+from samediff.ops.primitives.movement import filled, reshaped
+from samediff.ops.primitives.reduction import shifted
 from samediff.ops.sizes import size_value
 
 # The place of quantile q among n sorted elements.
@@ -65,9 +69,12 @@ def quantile(
     require_real(x.dtype)
     axes = normalize_axes(axis, x.ndim)
     kept = tuple(1 if i in axes else n for i, n in enumerate(x.sizes) if keepdims or i not in axes)
-    length = product(x.sizes[i] for i in axes)
-    require_at_least(length, 1, "there are no elements to take a quantile of")
-    ordered = sort(reshaped(moveaxis(x, axes, range(len(axes))), (length, *kept)), 0)
+    length = size_along(x, axes)
+    rows = reshaped(moveaxis(x, axes, range(len(axes))), (length, *kept))
+    if is_inexact(x.dtype):  # No elements give NaN.
+        rows = concat([rows, filled(math.nan, (positive(1 - length), *kept), x.dtype)])
+    require_at_least(rows.sizes[0], 1, "there are no elements to take a quantile of")
+    ordered = _sharing_ties(sort(rows, 0))
     count = (ordered == ordered).sum(0) if skip_nan else size_value(length)
     levels = checked(q, ((q >= 0) & (q <= 1)).all(), ArgumentError, _OUT_OF_RANGE)
     levels = reshaped(as_type(levels, FLOAT64), q.sizes + (1,) * len(kept))
@@ -85,6 +92,23 @@ def quantile(
         y = as_type(_between(*operands), dtype)
     # NaN sorts last.
     return y if skip_nan else where(ordered[-1] != ordered[-1], ordered[-1], y)
+
+
+@composite
+def _sharing_ties(ordered: SDVariable) -> SDVariable:
+    return ordered
+
+
+@_sharing_ties.gradient
+def _(g: SDVariable, y: SDVariable, ordered: SDVariable) -> SDVariable:
+    """Each run of equal elements along axis 0 shares its gradient, as tied maxima do."""
+    run = (ordered != shifted(ordered, 0, 0)).cumsum(0)
+    places = [run, *(positions(g.sizes, i) for i in range(1, g.ndim))]
+    zeros = filled(0, (g.sizes[0] + 1, *g.sizes[1:]), g.dtype)
+    total, count = (
+        Scatter(mode="add")(zeros, a, *places) for a in (g, filled(1, g.sizes, g.dtype))
+    )
+    return Gather().apply(chain_over(total, count), *places)[0]
 
 
 def _between(low: SDVariable, high: SDVariable, t: SDVariable) -> SDVariable:

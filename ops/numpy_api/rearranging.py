@@ -18,7 +18,15 @@ from samediff.graph.shapes import (
 )
 from samediff.graph.sizes import product
 from samediff.graph.variable import Axes, SDVariable, ShapeLike, as_variables
-from samediff.ops.base.shaping import concat, moveaxis, ravel, reshape, reverse, swapaxes
+from samediff.ops.base.shaping import (
+    concat,
+    expand_dims,
+    moveaxis,
+    ravel,
+    reshape,
+    reverse,
+    swapaxes,
+)
 from samediff.ops.control_flow import scan
 from samediff.ops.dispatch import implements
 from samediff.ops.math.merging import meshgrid
@@ -109,3 +117,11 @@ def _apply_along_axis(
     added = results.ndim - 1
     stacked = reshape(results, others + results.sizes[1:])
     return moveaxis(stacked, range(-added, 0), range(axis, axis + added))
+
+
+@implements(np.apply_over_axes)
+def _apply_over_axes(function: Callable[..., Any], x: SDVariable, axes: Axes) -> SDVariable:
+    for axis in normalize_axes(axes, x.ndim):
+        y = function(x, axis)
+        x = y if y.ndim == x.ndim else expand_dims(y, axis)
+    return x

@@ -1,4 +1,4 @@
-"""NumPy's functions that sort, find and count."""
+"""NumPy's functions that sort and find, and its sets."""
 
 from __future__ import annotations
 
@@ -9,19 +9,23 @@ import numpy as np
 
 from samediff.errors import ArgumentError, one_of
 from samediff.graph.composite import composite
-from samediff.graph.dtypes import BOOL, FLOAT64, INT64, promote
+from samediff.graph.dtypes import BOOL, INT64, Array
 from samediff.graph.shapes import require_rank, require_same_shape
 from samediff.graph.sizes import min_size, positive, product
-from samediff.graph.variable import SDVariable, ShapeLike, SizeLike, as_variable, as_variables
-from samediff.ops.base.indexing import as_int64, checked_indices, gather, nonzero
-from samediff.ops.base.ranges import linspace
-from samediff.ops.base.shaping import as_type, concat, ravel, reverse, stack
-from samediff.ops.base.sorting import along, argsort, reordered, searchsorted, sort
+from samediff.graph.variable import (
+    SDVariable,
+    ShapeLike,
+    as_variables,
+    constant,
+)
+from samediff.ops.base.indexing import brought_in_range, checked_indices, gather, nonzero
+from samediff.ops.base.shaping import along, concat, moveaxis, ravel, stack
+from samediff.ops.base.sorting import argsort, reordered, searchsorted, sort
+from samediff.ops.control_flow import scan
 from samediff.ops.dispatch import implements
-from samediff.ops.primitives.arithmetic import maximum, where
-from samediff.ops.primitives.indexing import Gather, Scatter, checked
+from samediff.ops.primitives.indexing import Gather, Scatter, iota
 from samediff.ops.primitives.movement import filled, narrowed, reshaped
-from samediff.ops.sizes import as_count, as_shape, revealed_size, size_value
+from samediff.ops.sizes import as_shape, size_value
 
 # Every sort here is stable and complete, which satisfies each `kind`, `stable` and `kth`.
 implements(np.sort)(lambda x, axis=-1, kind=None, stable=None: sort(x, axis))
@@ -30,7 +34,7 @@ implements(np.partition)(lambda x, kth, axis=-1, kind=None: sort(x, axis))
 implements(np.argpartition)(lambda x, kth, axis=-1, kind=None: argsort(x, axis))
 implements(np.searchsorted)(searchsorted)
 implements(np.flatnonzero)(lambda x: nonzero(ravel(x))[0])
-implements(np.argwhere)(lambda x: stack(nonzero(x), 1))
+implements(np.argwhere)(lambda x: stack(nonzero(x), 1) if x.ndim else np.argwhere(x[None])[:, :0])
 
 
 @implements(np.lexsort)
@@ -72,6 +76,51 @@ def unravel_index(flat: SDVariable, shape: ShapeLike, order: str = "C") -> tuple
     return tuple(flat // stride % size_value(n) for stride, n in zip(strides, sizes))
 
 
+@implements(np.ravel_multi_index)
+@composite
+def ravel_multi_index(
+    indices: Sequence[SDVariable], dims: ShapeLike, mode: str = "raise", order: str = "C"
+) -> SDVariable:
+    """The inverse of `unravel_index`. `mode` is as for `np.take`."""
+    sizes = as_shape(dims)
+    if len(indices) != len(sizes):
+        raise ArgumentError(f"there are {len(indices)} indices for {len(sizes)} axes")
+    flat = constant(0, INT64)
+    for axis in range(len(sizes))[:: -1 if one_of(order, ("C", "F"), "order") == "F" else 1]:
+        place = brought_in_range(indices[axis], sizes[axis], mode)
+        flat = flat * size_value(sizes[axis]) + checked_indices(
+            place, sizes[axis], axis, wrap=False
+        )
+    return flat
+
+
+@implements(np.ix_)
+def _ix(*vectors: Any) -> tuple[SDVariable, ...]:
+    places = [nonzero(x)[0] if x.dtype == BOOL else x for x in as_variables(vectors)[1]]
+    return np.meshgrid(*places, indexing="ij", sparse=True)  # type: ignore[return-value]
+
+
+# These give arrays, so the sizes must be declared.
+implements(np.tril_indices_from)(lambda x, k=0: np.tril_indices_from(_stand_in(x), k))
+implements(np.triu_indices_from)(lambda x, k=0: np.triu_indices_from(_stand_in(x), k))
+implements(np.diag_indices_from)(lambda x: np.diag_indices_from(_stand_in(x)))
+
+
+def _stand_in(x: SDVariable) -> Array:
+    return np.broadcast_to(False, [int(n) for n in x.sizes])
+
+
+@implements(np.trim_zeros)
+@composite
+def trim_zeros(x: SDVariable, trim: str = "fb") -> SDVariable:
+    """The vector `x` without the zeros at its front ("f"), at its back ("b") or at both."""
+    require_rank(x.sizes, 1, "x")
+    kept = filled(True, x.sizes, BOOL)
+    for end in one_of(trim.lower(), ("f", "b", "fb", "bf"), "trim"):
+        kept = kept & ((x != 0).cumsum(reverse=end == "b") > 0)
+    return x[kept]
+
+
 class UniqueAll(NamedTuple):
     values: SDVariable
     indices: SDVariable
@@ -91,22 +140,37 @@ class UniqueInverse(NamedTuple):
 
 @implements(np.unique_all)
 @composite
-def unique_all(x: SDVariable, equal_nan: bool = False) -> UniqueAll:
+def unique_all(x: SDVariable, equal_nan: bool = False, axis: int | None = None) -> UniqueAll:
     """The sorted distinct values, where each is first, which each element is, and their counts.
 
-    A value's gradient goes to its first occurrence.
+    With `axis`, the values are slices along it. A value's gradient goes to its first occurrence.
     """
-    flat, length = ravel(x), x.size
-    order = argsort(flat)
-    ordered = Gather()(flat, order)
+    values = ravel(x) if axis is None else moveaxis(x, axis, 0)
+    length = values.sizes[0]
+    order = argsort(values) if values.ndim == 1 else _order_of_rows(values)
+    ordered = Gather()(values, order)
     before, after = (narrowed(ordered, 0, start, positive(length - 1)) for start in (0, 1))
-    differs = (before != after) & (before == before) if equal_nan else before != after
+    differs = (before != after).any(range(1, values.ndim))
+    differs = differs & (before == before) if equal_nan and values.ndim == 1 else differs
     is_first = concat([filled(True, (min_size(length, 1),), BOOL), differs])
     (starts,) = nonzero(is_first)
     ends = narrowed(concat([starts, ravel(size_value(length))]), 0, 1, starts.size)
     inverse = Scatter(mode="set")(filled(0, (length,), INT64), is_first.cumsum() - 1, order)
     firsts = Gather()(order, starts)
-    return UniqueAll(Gather()(flat, firsts), firsts, reshaped(inverse, x.sizes), ends - starts)
+    distinct = moveaxis(Gather()(values, firsts), 0, axis or 0)
+    inverse = reshaped(inverse, x.sizes) if axis is None else inverse
+    return UniqueAll(distinct, firsts, inverse, ends - starts)
+
+
+def _order_of_rows(rows: SDVariable) -> SDVariable:
+    """As in a dictionary. A stable sort by each column, from the last, leaves them so."""
+
+    def refine(order: SDVariable, column: SDVariable) -> tuple[SDVariable, None]:
+        return Gather()(order, argsort(Gather()(column, order))), None
+
+    columns = reshaped(rows, (rows.sizes[0], product(rows.sizes[1:]))).T
+    order: SDVariable = scan(refine, iota(rows.sizes[0]), columns, reverse=True)[0]
+    return order
 
 
 @implements(np.unique)
@@ -115,12 +179,13 @@ def _unique(
     return_index: bool = False,
     return_inverse: bool = False,
     return_counts: bool = False,
+    axis: int | None = None,
     *,
     equal_nan: bool = True,
     sorted: bool = True,
 ) -> Any:
     """The values are sorted even if that is not asked for."""
-    values, *extras = unique_all(x, equal_nan)
+    values, *extras = unique_all(x, equal_nan, axis)
     wanted = [y for y, asked in zip(extras, (return_index, return_inverse, return_counts)) if asked]
     return (values, *wanted) if wanted else values
 
@@ -151,9 +216,19 @@ def _union1d(a: Any, b: Any) -> Any:
 
 
 @implements(np.intersect1d)
-def _intersect1d(a: Any, b: Any, assume_unique: bool = False) -> SDVariable:
+def _intersect1d(a: Any, b: Any, assume_unique: bool = False, return_indices: bool = False) -> Any:
     values: SDVariable = _union1d(a, b)
-    return values[isin(values, a) & isin(values, b)]
+    common = values[isin(values, a) & isin(values, b)]
+    if not return_indices:
+        return common
+    distinct = map(unique_all, as_variables([a, b])[1])
+    return common, *(own.indices[searchsorted(own.values, common)] for own in distinct)
+
+
+@implements(np.setxor1d)
+def _setxor1d(a: Any, b: Any, assume_unique: bool = False) -> SDVariable:
+    values: SDVariable = _union1d(a, b)
+    return values[~(isin(values, a) & isin(values, b))]
 
 
 @implements(np.setdiff1d)
@@ -161,75 +236,3 @@ def _setdiff1d(a: Any, b: Any, assume_unique: bool = False) -> SDVariable:
     _, (a, b) = as_variables([a, b])
     values: SDVariable = ravel(a) if assume_unique else _unique(a)
     return values[~isin(values, b)]
-
-
-@implements(np.digitize)
-@composite
-def digitize(x: SDVariable, bins: SDVariable, right: bool = False) -> SDVariable:
-    """The int64 bin of each element of `x`, among edges that rise or that fall."""
-    require_rank(bins.sizes, 1, "bins")
-    rises, falls = (bins[1:] >= bins[:-1]).all(), (bins[1:] <= bins[:-1]).all()
-    edges = checked(bins, rises | falls, ArgumentError, "the bins must rise or fall throughout")
-    places = searchsorted(where(rises, edges, reverse(edges)), x, "left" if right else "right")
-    return where(rises, places, size_value(bins.size) - places)
-
-
-@implements(np.bincount)
-@composite
-def bincount(
-    x: SDVariable, weights: SDVariable | None = None, minlength: SizeLike = 0
-) -> SDVariable:
-    """How often each of 0, 1, ... is in the vector `x`, or the float64 sum of its `weights`."""
-    require_rank(x.sizes, 1, "x")
-    bins = as_type(x, INT64) if x.dtype == BOOL else as_int64(x, "x")
-    bins = checked(bins, (bins >= 0).all(), ArgumentError, "x cannot be negative")
-    length = revealed_size(maximum(bins.max(initial=-1) + 1, size_value(as_count(minlength))))
-    amounts = _amounts(x, weights if weights is None else as_type(weights, FLOAT64))
-    return Scatter(mode="add").apply(filled(0, (length,), amounts.dtype), amounts, bins)[0]
-
-
-def _amounts(x: SDVariable, weights: SDVariable | None) -> SDVariable:
-    if weights is None:
-        return filled(1, x.sizes, INT64)
-    require_same_shape(x.sizes, weights.sizes, "x", "weights")
-    return weights
-
-
-@implements(np.histogram)
-@composite
-def histogram(
-    x: SDVariable,
-    bins: Any = 10,
-    range: Sequence[SDVariable] | None = None,
-    density: bool | None = None,
-    weights: SDVariable | None = None,
-) -> tuple[SDVariable, SDVariable]:
-    """The counts (n,) and the edges (n + 1,). `bins` is n, for equal bins, or the edges."""
-    edges = _even_edges(x, bins, range) if isinstance(bins, int) else _given_edges(bins)
-    count, values, amounts = edges.size - 1, ravel(x), ravel(_amounts(x, weights))
-    # The last bin has both of its edges. Places 0 and n + 1 take what lies outside.
-    places = where(values == edges[-1], size_value(count), searchsorted(edges, values, "right"))
-    totals = Scatter(mode="add")(filled(0, (count + 2,), amounts.dtype), amounts, places)
-    totals = narrowed(totals, 0, 1, count)
-    if density:
-        totals = totals / as_type(edges[1:] - edges[:-1], FLOAT64) / totals.sum()
-    return totals, edges
-
-
-def _given_edges(bins: Any) -> SDVariable:
-    if isinstance(bins, str):
-        raise ArgumentError(f"bins={bins!r} is not supported; give a number of bins or their edges")
-    edges = as_variable(bins)
-    require_rank(edges.sizes, 1, "bins")
-    return checked(edges, (edges[1:] >= edges[:-1]).all(), ArgumentError, "the edges must rise")
-
-
-def _even_edges(x: SDVariable, count: int, ends: Sequence[SDVariable] | None) -> SDVariable:
-    if count < 1:
-        raise ArgumentError(f"there must be at least one bin, not {count}")
-    low, high = (x.min(), x.max()) if ends is None else ends
-    is_valid = (low <= high) & np.isfinite(low) & np.isfinite(high)
-    low = checked(low, is_valid, ArgumentError, "the range cannot be from {0} to {1}", low, high)
-    dtype = promote(x.dtype, low.type.promotes_as, high.type.promotes_as, float)
-    margin = 0.5 * (low == high)
-    return linspace(low - margin, high + margin, count + 1, dtype)

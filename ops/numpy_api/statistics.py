@@ -14,10 +14,10 @@ from samediff.graph.composite import Floating, composite
 from samediff.graph.dtypes import FLOAT64, as_dtype, is_inexact, promote
 from samediff.graph.shapes import normalize_axes, require_same_shape
 from samediff.graph.variable import Axes, SDVariable
-from samediff.ops.base import reductions
-from samediff.ops.base.reductions import reduction, squared_magnitude
-from samediff.ops.base.shaping import as_type, concat, pad, squeeze
-from samediff.ops.base.sorting import along
+from samediff.ops.base import moments, reductions
+from samediff.ops.base.padding import pad
+from samediff.ops.base.reductions import reduction
+from samediff.ops.base.shaping import along, as_type, concat, squeeze
 from samediff.ops.dispatch import implements
 from samediff.ops.math.elementwise import clip_by_value
 from samediff.ops.math.statistics import count_non_zero
@@ -32,7 +32,7 @@ from samediff.ops.primitives.movement import broadcast, filled, permuted, reshap
 Reducer = Callable[..., SDVariable]
 
 
-def _spread(measure: Reducer, takes_root: bool, skips_nan: bool) -> Reducer:
+def _spread(measure: Reducer, about_mean: Reducer, skips_nan: bool) -> Reducer:
     """`var` or `std` with the rest of NumPy's keywords."""
 
     def spread(
@@ -57,11 +57,11 @@ def _spread(measure: Reducer, takes_root: bool, skips_nan: bool) -> Reducer:
         }
         if mean is None and dtype is None:
             return measure(x, axis, **options, name=name)
-        if mean is None:
-            y = measure(wide, axis, **options)
-        else:
-            y = variance_about(wide, mean, axis, **options)
-            y = arithmetic.where(y == 0, 0, sqrt(y)) if takes_root else y
+        y = (
+            measure(wide, axis, **options)
+            if mean is None
+            else about_mean(wide, mean, axis, **options)
+        )
         return y.astype(y.dtype if dtype is None else dtype, name=name)
 
     return spread
@@ -69,24 +69,24 @@ def _spread(measure: Reducer, takes_root: bool, skips_nan: bool) -> Reducer:
 
 @reduction
 def variance_about(
-    x: Floating,
-    mean: Floating,
-    axis: Axes,
-    *,
-    ddof: float,
-    keepdims: bool,
-    where: SDVariable | None,
+    x: Floating, mean: Floating, axis: Axes, ddof: float, keepdims: bool, where: SDVariable | None
 ) -> SDVariable:
     """The variance along `axis`, from a mean that is given."""
-    squares = squared_magnitude(x - mean)
-    count = filled(1, x.sizes, squares.dtype).sum(axis, keepdims=keepdims, where=where)
-    return squares.sum(axis, keepdims=keepdims, where=where) / maximum(count - ddof, 0)
+    return moments.mean_square(x - mean, axis, ddof, keepdims, where)
 
 
-implements(np.var)(_spread(reductions.var, takes_root=False, skips_nan=False))
-implements(np.std)(_spread(reductions.std, takes_root=True, skips_nan=False))
-implements(np.nanvar)(_spread(reductions.var, takes_root=False, skips_nan=True))
-implements(np.nanstd)(_spread(reductions.std, takes_root=True, skips_nan=True))
+@reduction
+def deviation_about(
+    x: Floating, mean: Floating, axis: Axes, ddof: float, keepdims: bool, where: SDVariable | None
+) -> SDVariable:
+    """The standard deviation along `axis`, from a mean that is given."""
+    return moments.root_mean_square(x - mean, axis, ddof, keepdims, where)
+
+
+implements(np.var)(_spread(moments.var, variance_about, skips_nan=False))
+implements(np.std)(_spread(moments.std, deviation_about, skips_nan=False))
+implements(np.nanvar)(_spread(moments.var, variance_about, skips_nan=True))
+implements(np.nanstd)(_spread(moments.std, deviation_about, skips_nan=True))
 
 
 @implements(np.ptp)
@@ -227,7 +227,7 @@ implements(np.nancumprod)(_with_nan_as(1, reductions.cumprod))
 
 @implements(np.nanmean)
 def _nanmean(x: SDVariable, *, where: Any = None, **keywords: Any) -> SDVariable:
-    return reductions.mean(x, where=_numbers(x, where), **keywords)
+    return moments.mean(x, where=_numbers(x, where), **keywords)
 
 
 def _nan_extreme(extreme: Reducer, worst: float) -> Reducer:

@@ -1,4 +1,4 @@
-"""`reduce`, `accumulate` and `outer`, for every ufunc of two operands."""
+"""`reduce`, `accumulate` and `outer` for every ufunc of two operands, and `reduceat` for some."""
 
 from __future__ import annotations
 
@@ -13,19 +13,22 @@ from numpy.typing import DTypeLike
 from samediff.errors import ArgumentError
 from samediff.graph.composite import Floating, composite
 from samediff.graph.dtypes import BOOL, DataType, as_dtype, is_inexact, resolve_ufunc
-from samediff.graph.shapes import normalize_axes, normalize_axis, require_at_least
+from samediff.graph.shapes import normalize_axes, normalize_axis, require_at_least, require_rank
 from samediff.graph.sizes import product
 from samediff.graph.variable import Axes, Operand, SDVariable, as_variables
-from samediff.ops.base import reductions
-from samediff.ops.base.shaping import as_type, moveaxis
+from samediff.ops.base import reductions, segments
+from samediff.ops.base.indexing import checked_indices
+from samediff.ops.base.repeating import repeat
+from samediff.ops.base.shaping import as_type, concat, moveaxis
 from samediff.ops.control_flow import scan
 from samediff.ops.dispatch import call_ufunc, implements
 from samediff.ops.math.reductions import log_sum_exp
 from samediff.ops.numpy_api.ufuncs import logaddexp
 from samediff.ops.primitives import arithmetic
 from samediff.ops.primitives.indexing import iota
-from samediff.ops.primitives.movement import broadcast, filled, flipped, reshaped
+from samediff.ops.primitives.movement import broadcast, filled, flipped, narrowed, reshaped
 from samediff.ops.primitives.reduction import Recurrence, shifted
+from samediff.ops.sizes import size_value
 
 
 def _from_first_axis(function: Callable[..., SDVariable]) -> Callable[..., SDVariable]:
@@ -68,6 +71,34 @@ def _accumulate(
     ufunc: np.ufunc, x: SDVariable, axis: int = 0, dtype: DTypeLike | None = None
 ) -> SDVariable:
     return ufunc_accumulate(x, ufunc.__name__, axis, dtype)
+
+
+_BY_SEGMENT = {
+    "add": segments.unsorted_segment_sum,
+    "multiply": segments.unsorted_segment_prod,
+    "maximum": segments.unsorted_segment_max,
+    "minimum": segments.unsorted_segment_min,
+}
+
+
+@composite
+def ufunc_reduceat(
+    x: SDVariable, starts: SDVariable, ufunc: str, axis: int = 0, dtype: DTypeLike | None = None
+) -> SDVariable:
+    """The named ufunc over each run from one of `starts` to the next, or at least one element."""
+    require_rank(starts.sizes, 1, "the indices")
+    result = _numpy_ufunc(ufunc).reduce(np.ones(1, x.dtype)).dtype if dtype is None else dtype
+    rows = moveaxis(as_type(x, as_dtype(result)), axis, 0)
+    starts = checked_indices(starts, rows.sizes[0], axis, wrap=False)
+    ends = narrowed(concat([starts, size_value(rows.sizes[0])], None), 0, 1, starts.size)
+    counts = arithmetic.maximum(ends - starts, 1)
+    run = repeat(iota(starts.size), counts)
+    sources = iota(run.size) + (starts - counts.cumsum(exclusive=True))[run]
+    return moveaxis(_BY_SEGMENT[ufunc](rows[sources], run, starts.size), 0, axis)
+
+
+for _name in _BY_SEGMENT:
+    implements(f"{_name}.reduceat")(partial(ufunc_reduceat, ufunc=_name))
 
 
 def _numpy_ufunc(name: str) -> np.ufunc:

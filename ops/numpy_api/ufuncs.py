@@ -16,7 +16,7 @@ from samediff.graph.trees import leaves, with_leaves
 from samediff.graph.variable import SDVariable
 from samediff.ops.base.elementwise import fmod
 from samediff.ops.base.shaping import as_type
-from samediff.ops.dispatch import UFUNCS, implements
+from samediff.ops.dispatch import implements
 from samediff.ops.nn.activations import sigmoid
 from samediff.ops.primitives import arithmetic, elementary
 from samediff.ops.primitives.arithmetic import (
@@ -34,11 +34,9 @@ from samediff.ops.primitives.elementary import exp, log, log1p
 P = ParamSpec("P")
 R = TypeVar("R")
 
-for _function in [*vars(arithmetic).values(), *vars(elementary).values()]:
-    if hasattr(_function, "op_class") and isinstance(
-        getattr(_function.op_class, "function", None), np.ufunc
-    ):
-        UFUNCS[_function.__name__] = _function
+for _name, _function in (vars(arithmetic) | vars(elementary)).items():
+    if hasattr(_function, "op_class") and isinstance(getattr(np, _name, None), np.ufunc):
+        implements(_name)(_function)
 
 
 def ufunc(function: Callable[P, R]) -> Composite[P, R]:

@@ -93,10 +93,10 @@ ceil: Unary = unary("ceil", "The smallest integer not below x")
 trunc: Unary = unary("trunc", "x without its fraction")
 rint: Unary = unary("rint", "The nearest integer, halves going to the even one")
 maximum: Binary = binary(
-    "maximum", "The larger of x and y", grad=lambda g, a, b, y: _shares(g, a, b)
+    "maximum", "The larger of x and y", grad=lambda g, a, b, y: _shares(g, a, b, a >= b)
 )
 minimum: Binary = binary(
-    "minimum", "The smaller of x and y", grad=lambda g, a, b, y: _shares(g, b, a)
+    "minimum", "The smaller of x and y", grad=lambda g, a, b, y: _shares(g, a, b, a <= b)
 )
 
 equal: Binary = binary("equal", "x == y")
@@ -115,10 +115,12 @@ left_shift: Binary = binary("left_shift", "x << y")
 right_shift: Binary = binary("right_shift", "x >> y")
 
 
-def _shares(g: SDVariable, a: SDVariable, b: SDVariable) -> tuple[SDVariable, SDVariable]:
-    """The gradient for the larger of `a` and `b`, halved where they tie."""
-    share = where(a == b, 0.5 * g, g)
-    return where(a < b, 0, share), where(b < a, 0, share)
+def _shares(
+    g: SDVariable, a: SDVariable, b: SDVariable, a_attains: SDVariable
+) -> tuple[SDVariable, SDVariable]:
+    """The gradient for the one that is the result, which a NaN always is. Ties get half each."""
+    share, to_a = where(a == b, 0.5 * g, g), a_attains | (a != a)
+    return where(to_a, share, 0), where(to_a ^ (a == b), 0, share)
 
 
 def _sign_gradient(g: SDVariable, x: SDVariable, y: SDVariable) -> SDVariable | None:

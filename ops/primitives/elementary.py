@@ -36,6 +36,7 @@ from samediff.ops.primitives.elementwise import (
     unary,
 )
 from samediff.ops.primitives.indexing import checked
+from samediff.ops.primitives.squares import smooth_square
 
 _NEGATIVE_POWER = "integers cannot be raised to a negative integer power"
 
@@ -59,9 +60,14 @@ class Power(Elementwise):
     def expand(self) -> Sequence[SDVariable] | None:
         x, p = self.args
         if self.exponent_is_checked or p.constant_value is not None or not self._may_fail():
-            return super().expand()
+            return super().expand() or self._as_smooth_square()
         p = checked(p, (p >= 0).all(), ArgumentError, _NEGATIVE_POWER)
         return Power(exponent_is_checked=True).apply(x, p)
+
+    def _as_smooth_square(self) -> Sequence[SDVariable] | None:
+        x, p = self.args
+        square = smooth_square(x) if not p.sizes and p.constant_value == 2 else None
+        return None if square is None else [square]
 
     def do_diff(self, grads: list[SDVariable]) -> Gradients:
         (x, p), (g,) = self.args, grads
@@ -165,7 +171,12 @@ exp: Unary = unary("exp", "e raised to x", grad=lambda g, x, y: chain(g, y))
 expm1: Unary = unary("expm1", "exp(x) - 1, accurate near 0", grad=lambda g, x, y: chain(g, exp(x)))
 log: Unary = unary("log", "The natural logarithm", grad=lambda g, x, y: chain_over(g, x))
 log1p: Unary = unary(
-    "log1p", "log(1 + x), accurate near 0", grad=lambda g, x, y: chain_over(g, 1 + x)
+    "log1p",
+    "log(1 + x), accurate near 0",
+    # NumPy's loses the real part of a small complex number.
+    lambda x: scipy_special("log1p")(x) if is_complex(x.dtype) else np.log1p(x),
+    grad=lambda g, x, y: chain_over(g, 1 + x),
+    types=partial(resolve_ufunc, np.log1p),
 )
 
 sin: Unary = unary("sin", "The sine", grad=lambda g, x, y: chain(g, cos(x)))

@@ -5,6 +5,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from samediff.errors import ArgumentError, DTypeError, OutOfRangeError, ShapeError
+from samediff.ops.primitives.control import Loop
+from samediff.passes.expand import expand
 
 INF, NAN = np.inf, np.nan
 
@@ -264,3 +266,12 @@ def test_argsort_is_stable_with_nans_last_at_any_size(sd, rows, dtype):
 def test_computed_shapes_of_one_type_are_told_apart(sd):
     x, a, b = sd.placeholder("x", "float32", (12,)), sd.constant([1, 3]), sd.constant([3, 1])
     assert (x.reshape(a + a).shape, x.reshape(b + b).shape) == ((2, 6), (6, 2))
+
+
+def test_a_loop_over_single_maxima_tapes_no_whole_array(sd):
+    x = sd.var("x", np.array([1.0, 3, 2, 3]))
+    y, _ = sd.scan(lambda y, i: (y.at[i].max(y[i - 1]), None), x, np.arange(1, 4))
+    function = sd.function([], sd.gradients(y, [x]))
+    assert function()[0].tolist() == [1, 2.5, 0, 0.5]
+    loops = [op for op in expand(function.request, []).ops if isinstance(op, Loop)]
+    assert loops and all(y.size <= 4 for op in loops for y in op.outputs)

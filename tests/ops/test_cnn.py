@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from ml_dtypes import bfloat16
 from numpy.testing import assert_allclose, assert_array_equal
 
 from samediff.errors import ArgumentError, ShapeError
@@ -49,11 +50,11 @@ def test_max_pooling_shares_ties_and_shows_nan(sd):
     x = np.array([2, 2, NAN, 1, -INF]).reshape(1, 5, 1)
     value, slope = derivatives(sd, lambda x: sd.cnn.max_pooling(x, padding="same"), x)
     assert_array_equal(value.ravel(), [2, NAN, -INF])
-    assert_array_equal(slope.ravel()[:4], [0.5, 0.5, 1, 0])
+    assert_array_equal(slope.ravel(), [0.5, 0.5, 1, 0, 1])
     assert sd.cnn.max_pool_with_argmax(x, padding="same")[1].eval().ravel().tolist() == [0, 2, 4]
 
 
-@pytest.mark.parametrize("dtype", ["bool", "uint8", "float16", "bfloat16"])
+@pytest.mark.parametrize("dtype", ["bool", "uint8", "float16", bfloat16])
 def test_max_pooling_keeps_the_dtype(sd, dtype):
     y = sd.cnn.max_pooling(np.array([[[1], [0], [0]]], dtype), padding="same").eval()
     assert y.dtype == dtype and y.ravel().tolist() == [1, 0]

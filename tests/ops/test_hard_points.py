@@ -7,10 +7,13 @@ import pytest
 import scipy.special as sp
 from numpy import inf, nan
 
+from samediff.errors import ShapeError
+from samediff.ops.linalg import lu
 from samediff.ops.math import log_sum_exp
-from samediff.ops.nn import log_softmax
+from samediff.ops.nn import layer_norm, log_softmax
 
 f32 = np.float32
+ROTATION = np.array([[np.cos(1), -np.sin(1), 0], [np.sin(1), np.cos(1), 0]])
 
 
 class Expression:
@@ -123,6 +126,39 @@ class TestKinks:
     def test_tied_maxima_share_equally(self, at, largest):
         at(largest, [7.0, 1.0, 7.0, 7.0]).gives(7, grad=[1 / 3, 0, 1 / 3, 1 / 3])
 
+    @pytest.mark.parametrize(
+        ("function", "x", "grad"),
+        [
+            (np.median, [1.0, 3, 1, 3], [1 / 4] * 4),
+            (lambda x: np.quantile(x, [0, 1]), [7.0, 1, 7], [1 / 2, 1, 1 / 2]),
+            (lambda x: np.maximum(x[0], x[1]) + np.minimum(x[2], x[0]), [nan, 1, 1], [2, 0, 0]),
+            (lambda a: np.linalg.norm(a, 2), 0.7 * ROTATION, ROTATION / 2),
+            (np.linalg.cond, 0.7 * ROTATION, 0 * ROTATION),
+        ],
+    )
+    def test_gradient_goes_to_all_that_attain_the_result(self, at, function, x, grad):
+        at(function, x).gives(grad=grad)
+
+    def test_sorting_agrees_with_argsort_at_ties(self, at):
+        products = at(lambda x, w: np.sort(x) * w[np.argsort(x)], [2.0, 2.0], [1.0, 5.0])
+        products.gives(grad=[1, 5])
+
+    @pytest.mark.parametrize(
+        ("function", "x", "grad2"),
+        [
+            (lambda x: np.linalg.norm(x) ** 2, [0.0, 0.0], [2, 2]),
+            (lambda z: np.square(np.abs(z)), [0j], [2]),
+            (lambda x: np.hypot(x, 2 * x) ** 2, [0.0], [10]),
+            (lambda x: np.std(x * [1, 0]) ** 2, [0.0, 0.0], [1 / 2, 0]),
+        ],
+    )
+    def test_square_of_a_magnitude_has_no_kink(self, at, function, x, grad2):
+        at(function, x).gives(grad=np.zeros(len(x)), grad2=grad2)
+
+    def test_gradient_by_a_magnitude_that_is_squared(self, sd):
+        length = np.linalg.norm(sd.var("x", [3.0, 4.0]))
+        assert sd.gradients(length**2, [length])[0].eval() == 10
+
     def test_fmod_is_smooth_at_zero(self, at):
         at(lambda x: np.fmod(x, -3.0), [0.0, -0.0, -4.0]).gives([0, 0, -1], grad=[1, 1, 1])
 
@@ -147,6 +183,19 @@ class TestZerosInProducts:
 
     def test_vander_and_polyval_at_zero(self, at):
         at(lambda x: np.vander(x, 3) + np.polyval([3, 0, 0], x), [0.0]).gives(grad=[1], grad2=[20])
+
+    @pytest.mark.parametrize(
+        ("function", "grad", "grad2"),
+        [
+            (lambda x: sp.boxcox(x, 1.0), 1, 0),
+            (partial(sp.gammainc, 2.0), 0, 1),
+            (partial(sp.betainc, 2.0, 2.0), 0, 6),
+            (partial(sp.eval_hermite, 1), 2, 0),
+            (sp.rgamma, 1, 2 * np.euler_gamma),
+        ],
+    )
+    def test_special_functions_at_zero(self, at, function, grad, grad2):
+        at(function, 0.0).gives(function(0.0), grad=grad, grad2=grad2)
 
     def test_xlogy_of_two_zeros(self, at):
         at(sp.xlogy, [0.0, 2.0], [0.0, 1.0]).gives([0, 0], grad=[0, 2], grad2=[0, -2], by=1)
@@ -187,6 +236,10 @@ class TestLogSpace:
             -np.log(4), dtype=f32, grad=[0.75, -0.25, -0.25, -0.25]
         )
 
+    def test_log_softmax_of_a_class_that_is_all_but_certain(self, at):
+        tail = np.exp(-50)
+        at(lambda x: log_softmax(x * [1, 2])[0], [50.0, 0.0]).gives(-tail, grad=[tail, -2 * tail])
+
     def test_softplus_at_zero(self, at):
         at(partial(np.logaddexp, 0.0), [0.0]).gives([np.log(2)], grad=[0.5], grad2=[0.25])
 
@@ -223,6 +276,20 @@ class TestRangeAndCancellation:
     def test_sum_of_many_ones(self, at):
         at(np.sum, np.ones(2**25, f32)).gives(2**25, dtype=f32)
 
+    def test_deviation_whose_sums_overflow(self, at):
+        at(partial(np.std, axis=1), f32([[3e38, 3e38], [3e38, -3e38]])).gives(
+            [0, 3e38], dtype=f32, grad=[[0, 0], [0.5, -0.5]]
+        )
+
+    def test_deviation_from_a_given_mean(self, at):
+        at(partial(np.std, mean=0), f32([3e20, -3e20])).gives(3e20, grad=[0.5, -0.5])
+
+    def test_rounding_a_number_too_large_to_scale(self, at):
+        at(lambda x: np.round(x, 2) + np.round(x, -400), [1e307]).gives([1e307], grad=[0])
+
+    def test_equal_elements_whose_mean_rounds(self, at):
+        at(partial(layer_norm, epsilon=0), [0.1, 0.1, 0.1]).gives([0, 0, 0])
+
     def test_median_of_extremes(self, at):
         at(
             partial(np.median, axis=1), f32([[3e38, 3e38], [-3e38, 3e38], [inf, inf], [1, inf]])
@@ -258,6 +325,16 @@ class TestDegenerateMatrices:
             0, grad=[[0, 0, 0.25], [0, 0, 0], [0.25, 0, 0]]
         )
 
+    @pytest.mark.parametrize(
+        ("factor", "grad"),
+        [
+            (lambda a: np.linalg.qr(a).R ** 2, [[8, 0], [6, 0]]),
+            (lambda a: lu(a).lu, [[1, 0], [0, 0]]),
+        ],
+    )
+    def test_first_column_of_a_factor_before_a_zero_pivot(self, at, factor, grad):
+        at(lambda a: factor(a)[0, 0], [[4.0, 0], [3, 0]]).gives(grad=grad)
+
     def test_nearest_rotation_at_the_identity(self, at):
         at(lambda a: (np.linalg.svd(a)[0] @ np.linalg.svd(a)[2])[0, 1], np.eye(3)).gives(
             0, grad=[[0, 0.5, 0], [-0.5, 0, 0], [0, 0, 0]]
@@ -268,6 +345,9 @@ class TestComplexNumbers:
     def test_gradient_is_the_direction_of_steepest_ascent(self, at):
         product = at(lambda z, w: np.real(z * w), [1 + 2j], [3 - 1j])
         product.gives([5], dtype=np.float64, grad=[3 + 1j]).gives(grad=[1 - 2j], by=1)
+
+    def test_log1p_of_a_tiny_number(self, at):
+        at(lambda z: np.log1p(z).real, [1e-20 + 0j]).gives([1e-20], grad=[1])
 
     def test_angle_of_a_tiny_number(self, at):
         at(np.angle, np.complex64([3e-25 + 4e-25j])).gives(
@@ -292,6 +372,12 @@ class TestIntegersAndDtypes:
             [0.95, 1.4], dtype=f32, grad=[0.025, 0.1]
         )
 
+    def test_lowest_integer_as_a_size(self, at, sd):
+        at(lambda x, n: x[n:], [1.0, 2.0], -(2**63)).gives([1, 2])
+        n = sd.placeholder("n", "int64", ())
+        with pytest.raises(ShapeError, match="out of range for a size"):
+            sd.zeros([n]).eval({n: -(2**63)})
+
     def test_negative_integer_power(self, at):
         with pytest.raises(ValueError, match="negative integer power"):
             at(np.power, [2, 3], [1, -1]).gives()
@@ -309,6 +395,12 @@ class TestEmptyArrays:
     @pytest.mark.parametrize("function", [np.sort, np.diff, np.unique, np.maximum.accumulate])
     def test_nothing_gives_nothing(self, at, function):
         at(function, np.zeros(0)).gives([], grad=[])
+
+    def test_statistics_of_nothing(self, at):
+        def statistics(x):
+            return np.hstack([np.median(x), *np.histogram(x, 1), np.take(x, [])])
+
+        at(statistics, np.zeros(0)).gives([nan, 0, 0, 1])
 
     def test_log_sum_exp_of_nothing(self, at):
         at(log_sum_exp, np.zeros(0)).gives(-inf, grad=[])
@@ -329,6 +421,9 @@ class TestLayout:
 class TestNoFastMath:
     def test_nan_is_not_folded_away(self, at):
         at(lambda x: np.isnan(x / x), [0, inf, 2]).gives([True, True, False], dtype=bool)
+
+    def test_infinity_reaches_only_its_own_terms_of_a_convolution(self, at):
+        at(np.convolve, [1.0, 2.0], [inf, 1.0]).gives([inf, inf, 2], grad=[3, 3], by=1)
 
     def test_log_of_a_subnormal(self, at):
         at(np.log, f32([2**-140])).gives([-140 * np.log(2)], dtype=f32)

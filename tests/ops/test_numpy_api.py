@@ -133,18 +133,19 @@ def test_keywords_that_have_no_effect_on_values(sd):
     ("call", "named"),
     [
         (np.packbits, "numpy.packbits"),
-        (sp.airy, "airy"),
-        (lambda x: np.add.reduceat(x, [0]), "add.reduceat"),
+        (lambda x: sp.struve(1, x), "struve"),
+        (lambda x: np.hypot.reduceat(x, [0]), "hypot.reduceat"),
         (lambda x: np.add(x, 1, where=x > 0), "'where'"),
         (lambda x: np.add(x, 1, out=np.zeros((3, 4))), "cannot write"),
-        (lambda x: np.unique(x, axis=0), "'axis'"),
+        (lambda x: np.exp(x, out=x.T), "cannot write"),
+        (lambda x: np.add((read := np.ones_like(x))[0], x, out=read), "cannot write"),
         (lambda x: np.quantile(x, 0.5, weights=x), "'weights'"),
         (lambda x: np.pad(x, 1, "reflect", reflect_type="odd"), "'reflect_type'"),
         (lambda x: np.nan_to_num(x, copy=False), "copy=False"),
         (lambda x: np.fill_diagonal(x, 0), r"x.at\[index\]"),
         (lambda x: np.add.at(x, [0], 1), r"x.at\[index\]"),
         (lambda x: x.sort(), r"np.sort\(x\)"),
-        (lambda x: x.item(), "no value yet"),
+        (lambda x: x.item(), "cannot become an array"),
     ],
 )
 def test_what_is_lacking_names_itself(call, named):
@@ -189,6 +190,15 @@ def test_casting_rules_hold(call):
 def test_bad_data_raises(sd, call):
     with pytest.raises((ValueError, IndexError)):
         leaves(call(sd.placeholder("x", X.dtype, (None, None))))[0].eval({"x": X})
+
+
+def test_a_ufunc_writes_into_a_blank_array(sd):
+    def logarithms(x):
+        out = np.full_like(x, 7, dtype="float32")
+        np.log(x, out=out, where=x > 0)
+        return out
+
+    assert_same(sd, logarithms, X, open_sizes=True)
 
 
 def test_negative_constant_power_of_integers_raises_at_the_line(sd):

@@ -54,6 +54,9 @@ REARRANGING = [
     same(np.meshgrid, V, SHORT, sparse=True, indexing="ij"),
     code("windows", lambda x: sliding_window_view(x, (2, 3)), X),
     code("apply", lambda x: np.apply_along_axis(lambda v: np.outer(v, v), 1, x), CUBE),
+    code("apply_over", lambda x: np.apply_over_axes(np.sum, x, [0, 2]), CUBE),
+    code("pad", lambda x: [np.pad(x, (1, 2), mode) for mode in ("mean", "maximum")], X),
+    code("pad", lambda x, v: np.pad(x, [(2, 0), (1, 3)], "linear_ramp", end_values=v), X, V[:2]),
 ]
 
 MATRICES = [
@@ -72,7 +75,7 @@ MATRICES = [
 
 STATISTICS = [
     same(np.var, X, axis=0, correction=1, dtype="float64"),
-    code("std", lambda x, y: np.std(x, 1, mean=y[:, :1], ddof=1), X, Y),
+    code("std", lambda x, y: [f(x, 1, mean=y[:, :1], ddof=1) for f in (np.var, np.std)], X, Y),
     same(np.ptp, X, axis=1),
     same(np.count_nonzero, INTS, axis=0),
     *(same(f, X, axis=1, include_initial=True) for f in (np.cumulative_sum, np.cumulative_prod)),
@@ -101,11 +104,23 @@ SEARCHING = [
     *(same(f, INTS) for f in (np.argwhere, np.flatnonzero, np.unique_all)),
     code("compress", lambda x, v: (x.compress(v > 0, 1), np.extract(x > 0, x)), X, V),
     code("unravel", lambda i: np.unravel_index(i, (2, 3), order="F"), INTS),
-    same(np.unique, X, return_inverse=True, return_counts=True),
-    *(
-        same(f, INTS, np.array([9, 4, 1]))
-        for f in (np.isin, np.union1d, np.intersect1d, np.setdiff1d)
+    code(
+        "ravel",
+        lambda i: np.ravel_multi_index(tuple(i[:3]), (2, 7, 3), "wrap", "F"),
+        INTS,
+        open_sizes=False,
     ),
+    code("ix", lambda x, i: x[np.ix_(i[0] % 4, x[0] > 0)], X, INTS),
+    code(
+        "trim",
+        lambda v: [np.trim_zeros(v, ends) for ends in ("fb", "b")],
+        V * [0, 1, 0, 1, 0, 0],
+        order=0,
+    ),
+    same(np.unique, X, return_inverse=True, return_counts=True),
+    code("unique", lambda i: np.unique(i % 2, True, True, True, axis=1), INTS[:2]),
+    same(np.intersect1d, INTS, np.array([9, 4, 1]), return_indices=True),
+    *(same(f, INTS, np.array([9, 4, 1])) for f in (np.isin, np.union1d, np.setxor1d, np.setdiff1d)),
     *(
         same(np.digitize, INTS, bins, right=True)
         for bins in (np.array([1, 4]), np.array([4, 2, 1]))
@@ -114,6 +129,18 @@ SEARCHING = [
     same(np.bincount, INTS[0], normal(5)),
     same(np.histogram, X, bins=4),
     code("histogram", lambda x, w: np.histogram(x, [-1, 0, 2], None, True, w), X, positive(4, 6)),
+    code(
+        "histogram2d",
+        lambda x, w: np.histogram2d(x[0], x[1], [2, [-1, 0, 2]], density=True, weights=w),
+        X,
+        positive(6),
+    ),
+    code(
+        "histogramdd",
+        lambda x: np.histogramdd(x.T, 2, [(-1, 1), None, (0, 2), None]),
+        X,
+        open_sizes=False,
+    ),
 ]
 
 CALCULUS = [
@@ -137,6 +164,13 @@ POLYNOMIALS = [
     same(np.polyval, SHORT, X),
     same(np.polysub, SHORT, V),
     same(np.polyder, V, m=2),
+    code("polyint", lambda p, k: np.polyint(p, 2, k), V, V[:2]),
+    same(np.poly, SHORT, open_sizes=False),
+    code("roots", lambda z: np.sort(np.roots(np.poly(z)).real), RISING[:3], open_sizes=False),
+    code(
+        "polyfit", lambda x, y, w: np.polyfit(x, y, 2, w=w, cov=True), V, X.T, positive(6), order=1
+    ),
+    code("polyfit", lambda x, y: np.polyfit(x, y, 1, full=True)[:4], V, RISING, order=0),
 ]
 
 CASES = [

@@ -6,8 +6,14 @@ from tests.ops.table import Case, complex_normal, integers, normal, positive, sa
 X, ROW, Z = normal(3, 7), normal(7), complex_normal(5)
 POSITIVE, UNIT, WIDE = positive(3, 7), uniform(0.05, 0.95, 9), uniform(-25, 25, 19)
 INTS, DIVISORS = integers(-40, 40, 3, 7, dtype="int32"), integers(1, 9, 7, dtype="int32")
-A, B = np.float32([2.5, 0.5])
 GAPS = np.where(normal(3, 7, seed=1) > 0.5, np.nan, X)
+
+
+def several(*functions, leading=()):
+    """One row for functions of the same arguments, whose slopes are made of each other."""
+    constants = np.float32(leading)
+    label = ",".join(f.__name__ for f in functions)
+    return same(lambda x: [f(*constants, x) for f in functions], UNIT, label=label, order=1)
 
 
 def method(ufunc, name, *inputs, **keywords):
@@ -39,6 +45,7 @@ NUMPY = [
     method(np.maximum, "accumulate", X, axis=1),
     method(np.logaddexp, "accumulate", X),
     method(np.subtract, "outer", X, ROW),
+    *(method(f, "reduceat", X, np.array([0, 4, 1, 1, 5]), axis=1) for f in (np.add, np.maximum)),
 ]
 if hasattr(np, "matvec"):
     NUMPY += [same(np.matvec, normal(2, 3, 7), ROW), same(np.vecmat, Z, normal(2, 5, 3))]
@@ -56,8 +63,37 @@ SCIPY = [
     *(same(f, POSITIVE, 2 * ROW) for f in (sp.boxcox, sp.boxcox1p, sp.huber, sp.pseudo_huber)),
     same(sp.betaln, 8 * POSITIVE, positive(7)),
     same(sp.beta, POSITIVE, uniform(-0.4, 0.4, 7) - 2.5),
-    same(lambda x: sp.gammainc(A, x) - 2 * sp.gammaincc(B, x), POSITIVE, label="gammainc"),
-    same(lambda x: sp.betainc(A, B, x), UNIT, label="betainc"),
+    same(sp.wofz, Z),
+    same(sp.voigt_profile, ROW, positive(7), positive()),
+    same(sp.rgamma, 2 * ROW),
+    same(sp.ndtri_exp, -9 * UNIT, order=1),
+    *(same(f, 4 * POSITIVE, positive(7), order=1) for f in (sp.poch, sp.binom)),
+    several(sp.j0, sp.j1, sp.y0, sp.y1, sp.k0, sp.k1, sp.k0e, sp.k1e, sp.airy),
+    several(
+        sp.ellipk, sp.ellipe, sp.dawsn, sp.spence, sp.erfi, sp.exp1, sp.expi, sp.sici, sp.fresnel
+    ),
+    several(sp.jv, sp.yv, sp.iv, sp.kv, sp.ive, sp.kve, sp.hyp0f1, leading=[2.5]),
+    several(sp.gammainc, sp.gammaincc, sp.gammaincinv, sp.gammainccinv, leading=[2.5]),
+    several(sp.chdtr, sp.chdtrc, sp.pdtr, sp.pdtrc, sp.stdtr, sp.stdtrit, leading=[2.5]),
+    several(sp.betainc, sp.betaincc, sp.betaincinv, sp.hyp1f1, sp.hyperu, leading=[2.5, 0.5]),
+    several(sp.hyp2f1, sp.eval_jacobi, leading=[3, 0.5, 1.5]),
+    several(sp.eval_gegenbauer, sp.eval_genlaguerre, leading=[3, 0.5]),
+    several(
+        sp.eval_legendre,
+        sp.eval_chebyt,
+        sp.eval_chebyu,
+        sp.eval_laguerre,
+        sp.expn,
+        sp.yn,
+        sp.kn,
+        leading=[3],
+    ),
+    Case(
+        lambda x: [sp.eval_hermite(3, x), sp.eval_hermitenorm(1, x)],
+        lambda x: [8 * x**3 - 12 * x, x],
+        [ROW],
+        label="hermite",
+    ),
 ]
 
 CASES = NUMPY + SCIPY
