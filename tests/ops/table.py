@@ -3,14 +3,20 @@
 import importlib
 import zlib
 from collections.abc import Callable, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+from numpy.testing import assert_allclose
 
 from samediff import SameDiff
 from samediff.graph.dtypes import is_inexact
 from samediff.graph.trees import leaves
+from samediff.passes.plan import Plan
+from samediff.runtime.backends import BACKENDS
+from samediff.runtime.function import Function
 
 SINGLE = {np.dtype("float64"): np.float32, np.dtype("complex128"): np.complex64}
 
@@ -75,6 +81,11 @@ def all_cases():
     return [case for module in modules for case in module.CASES]
 
 
+@dataclass
+class _Unrun:
+    plan: Plan
+
+
 class Built:
     """A row's graph. Its function gives the values, then the derivatives along `directions`."""
 
@@ -118,12 +129,27 @@ class Built:
             )
             self.derivatives.append(scalar)
 
-    def run(self, step=0.0):
+    def plan(self):
+        """The expansion that a call would choose for the arrays."""
+        planner = Function(self.sd.graph, self.function.request, _Unrun, single=False)
+        return planner.executor_for([a.shape for a in self.arrays]).plan
+
+    def on_each_executor(self):
+        """For each executor its name, and a function for the values and the derivatives.
+
+        They share the costly expansion.
+        """
+        plan = self.plan()
+        for name in ("numpy", "native"):
+            self.sd.graph.random_state.value[1] = 0  # The references are those of a first call.
+            yield name, partial(self._run_on, BACKENDS[name](plan))
+
+    def _run_on(self, executor, step=0.0, arrays=None):
         moved = [
-            a + step * self.directions[i] if i in self.directions else a
-            for i, a in enumerate(self.arrays)
+            np.array(a + step * self.directions[i] if i in self.directions else a, order="C")
+            for i, a in enumerate(arrays or self.arrays)
         ]
-        results = self.function(*moved)
+        results = executor.run(tuple(moved))
         return results[: len(self.values)], np.array(results[len(self.values) :])
 
 
@@ -136,8 +162,7 @@ def _like(array, seed):
     return make(*array.shape, seed=seed).astype(array.dtype)
 
 
-def assert_values(built, tolerance, exact_dtype):
-    got, _ = built.run()
+def assert_values(built, got, tolerance, exact_dtype):
     assert len(got) == len(built.expected)
     for y, value, want in zip(built.values, got, built.expected):
         assert value.dtype == y.dtype
@@ -152,32 +177,43 @@ def assert_values(built, tolerance, exact_dtype):
             tolerance, 200 * float(np.finfo(value.dtype).eps) if value.itemsize > 2 else 2e-2
         )
         scale = np.abs(want[np.isfinite(want)]).max(initial=0)
-        np.testing.assert_allclose(value, want, rtol=tolerance, atol=tolerance * float(scale))
+        assert_allclose(value, want, rtol=tolerance, atol=tolerance * float(scale))
 
 
-def check_in_double_precision(case, backend):
-    """Values, inferred types, and each derivative against differences of the one before."""
-    built = Built(case, backend, [np.asarray(x) for x in case.inputs], case.open_sizes)
-    assert_values(built, 1e-11, exact_dtype=True)
-    step = 1e-6
-    differences = (built.run(step)[1] - built.run(-step)[1]) / (2 * step)
-    derivatives = built.run()[1]
-    noise = 1e-8 * (1 + np.abs(derivatives).max(initial=0))
-    np.testing.assert_allclose(derivatives[1:], differences[:-1], 1e-5, noise, equal_nan=False)
+@contextmanager
+def _noting(note):
+    try:
+        yield
+    except Exception as error:
+        error.add_note(note)
+        raise
 
 
-def check_in_single_precision(case, backend):
-    """With declared sizes and float32: no silent float64, and derivatives as in float64."""
+def check(case):
+    """Values and inferred types on both executors, and derivatives.
+
+    In double precision, with open sizes, each derivative must match differences of the one before.
+    In single precision, with declared sizes, they must match those, with no silent float64.
+    """
     exact = [np.asarray(x) for x in case.inputs]
-    arrays = [a.astype(SINGLE.get(a.dtype, a.dtype)) for a in exact]
-    built = Built(case, backend, arrays, open_sizes=False)
-    assert_values(built, 1e-4, exact_dtype=case.op is case.reference)
-    for y, want in zip(built.values, built.expected):
-        assert y.dtype not in SINGLE or want.dtype in SINGLE
-    if built.derivatives:
-        precise = Built(
-            case, "numpy", [a.astype(e.dtype) for a, e in zip(arrays, exact)], False
-        ).run()[1]
-        np.testing.assert_allclose(
-            built.run()[1], precise, 2e-3, 2e-4 * (1 + np.abs(precise).max())
-        )
+    rounded = [a.astype(SINGLE.get(a.dtype, a.dtype)) for a in exact]
+    built, step = Built(case, "numpy", exact, case.open_sizes), 1e-6
+    for name, run in built.on_each_executor():
+        with _noting(f"in double precision, on the {name} executor"):
+            values, derivatives = run()
+            assert_values(built, values, 1e-11, exact_dtype=True)
+            differences = (run(step)[1] - run(-step)[1]) / (2 * step)
+            noise = 1e-8 * (1 + np.abs(derivatives).max(initial=0))
+            assert_allclose(derivatives[1:], differences[:-1], 1e-5, noise, equal_nan=False)
+            if name == "numpy":
+                precise = run(arrays=[a.astype(e.dtype) for a, e in zip(rounded, exact)])[1]
+    built = Built(case, "numpy", rounded, open_sizes=False)
+    assert all(
+        y.dtype not in SINGLE or w.dtype in SINGLE for y, w in zip(built.values, built.expected)
+    )
+    for name, run in built.on_each_executor():
+        with _noting(f"in single precision, on the {name} executor"):
+            values, derivatives = run()
+            assert_values(built, values, 1e-4, exact_dtype=case.op is case.reference)
+            if built.derivatives:
+                assert_allclose(derivatives, precise, 2e-3, 2e-4 * (1 + np.abs(precise).max()))

@@ -3,13 +3,14 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
-from itertools import pairwise
+from itertools import pairwise, product
 
 import mpmath as mp
 import numpy as np
 import pytest
 import scipy.special as sp
 
+from samediff import SameDiff
 from samediff.ops import math, nn
 
 STEP = mp.mpf(2) ** -130
@@ -111,6 +112,10 @@ def betaln_derivative(n, x):
         return own if n else own + mp.loggamma(2.5)
 
 
+# Each order of a derivative needs the same few, and each x has one precision.
+besseli = cache(mp.besseli)
+
+
 def bessel(order, scaled=False):
     def derivative(n, x):
         """Each derivative of I(k) is the mean of I(k - 1) and I(k + 1)."""
@@ -121,8 +126,8 @@ def bessel(order, scaled=False):
                 k: (weights.get(k - 1, 0) + weights.get(k + 1, 0)) / 2 + own * weights.get(k, 0)
                 for k in range(order - n, order + n + 1)
             }
-        with mp.extradps((n + 1) * max(int(mp.log10(abs(x))), 0)):
-            total = mp.fsum(w * mp.besseli(abs(k), x) for k, w in weights.items())
+        with mp.workdps(60 + 4 * max(int(mp.log10(abs(x))), 0)):
+            total = mp.fsum(w * besseli(abs(k), x) for k, w in weights.items())
             return total * mp.exp(-abs(x)) if scaled else total
 
     return derivative
@@ -315,11 +320,15 @@ def mistakes(row, sd, dtype):
                 yield f"order {order} at {point:.9g}: {got:.17g}, not {want:.17g}"
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("row", ROWS, ids=lambda row: row.name)
-def test_value_and_derivatives(sd, row, dtype):
+def test_value_and_derivatives(row):
+    """One test for each row, so that one process works out its exact values."""
     with np.errstate(all="ignore"):
-        assert list(mistakes(row, sd, dtype)) == []
+        assert [
+            f"{backend}, {dtype.__name__}: {mistake}"
+            for backend, dtype in product(["numpy", "native"], [np.float32, np.float64])
+            for mistake in mistakes(row, SameDiff(backend), dtype)
+        ] == []
 
 
 @pytest.mark.parametrize("row", [row for row in ROWS if row.is_numpy], ids=lambda row: row.name)
