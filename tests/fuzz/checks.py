@@ -7,15 +7,15 @@ from samediff.errors import OutOfRangeError
 from samediff.graph.dtypes import is_inexact
 from tests.fuzz.rounding import distance, noisy_numpy
 from tests.fuzz.scripts import Script, made_up
-from tests.fuzz.ways import way
+from tests.fuzz.ways import executor_for
 
 _MOST_NOISY_RUNS = 32
 # How many times the largest effect of the noise a difference may be.
 _MARGIN = 4
 
 
-def check(source, way_name="host", differences=False):
-    """Run a script's graph in one of the `ways`, and compare with NumPy."""
+def check(source, way="host", differences=False):
+    """Run a script's graph in some way, and compare with NumPy."""
     script = Script(source)
     directions = _add_slope(script) if differences else None
     feeds = tuple(script.feeds.values())
@@ -24,7 +24,7 @@ def check(source, way_name="host", differences=False):
     except OutOfRangeError:  # A constant index.
         return
     # It goes first, so that the memory it is given cannot hold the right results already.
-    with way(way_name)(script) as executor:
+    with executor_for(script, way) as executor:
         found, again = (_outcome(executor, feeds) for _ in range(2))
     expected = _outcome(reference, feeds)
     if _form(found) == _form(again) != SameDiffError:

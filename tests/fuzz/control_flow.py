@@ -8,13 +8,16 @@ from tests.fuzz.writer import Unsuitable, broadcasts
 _MOST_STEPS = 34
 
 
-def _function(w, parameters, results):
-    """The name and the lines of a random function. `results` gives the text that it returns."""
+def _function(w, parameters, results, filler=None):
+    """The name and the lines of a random function. `results` gives the text that it returns.
+
+    It starts with `filler` lines of any kind, or with a random number of them.
+    """
     if w.depth > 1:
         raise Unsuitable
     name = w.new_name("b")
     with w.body(parameters) as lines:
-        add_lines(w, w.pick(w.bulk.body_lines))
+        add_lines(w, w.pick(w.bulk.body_lines) if filler is None else filler)
         lines.append(f"return {results()}")
     head = f"def {name}({', '.join(map(str, parameters))}):"
     return name, [head, *(f"    {line}" for line in lines)]
@@ -88,27 +91,54 @@ def recurrent_cell(w):
     w.assign(f"sd.scan({step}, {first}, {x}, reverse={w.chance(0.3)})", 2)
 
 
-def _shuffled(w, states):
+def _shuffled(w, states, nested=False):
     """A next value for each of `states`, made so simply that most of the work is copying."""
     forms = ["{0}", "{0}", "{0} + {1}", "{0} * 2"]
     if states[0].ndim and states[0].shape[0]:
-        forms += ["{0}[::-1]", "{0}.at[0].set({1}[-1])", "{0}.at[np.array([0])].add({1}[:1])"]
-        forms += ["{0}.cumsum(0).astype({0}.dtype)", "{0}.ravel()[::-1].reshape({0}.sizes)"]
+        forms += ["{0}[::-1]", "{0}.cumsum(0).astype({0}.dtype)"]
+        forms += ["{0}.ravel()[::-1].reshape({0}.sizes)"]
+        forms += ["{0}.at[np.array([-1])].set({1}[:1])", "{0}.at[np.array([0])].add({1}[:1])"] * 2
+        forms += ["{0}.at[0].set({1}[-1])"]
     known = list(states)
     for _ in range(w.pick([1, 2, 3, 4])):
-        known.append(w.assign(w.pick(forms).format(w.pick(known), w.pick(known))))
+        x, y = w.pick([known[-1], w.pick(known)]), w.pick(known)
+        if not nested and w.chance(0.15):
+            known += w.pick([_branch_of_copies, _loop_of_copies])(w, [x, y], nested=True)[-2:]
+        else:
+            known.append(w.assign(w.pick(forms).format(x, y)))
     return [w.pick(known[-3:] + known) for _ in states]
 
 
-@recipe(3)
-def loop_of_copies(w):
-    x = w.operand("iufc")
-    initial = [w.with_shape(x.shape, x.dtype) for _ in range(w.pick([2, 3, 4]))]
-    state = [w.stand_in(x.shape, x.dtype) for _ in initial]
-    name, lines = _function(w, state, lambda: _listed(_shuffled(w, state)))
+def _loop_of_copies(w, initial, nested=False):
+    state = [w.stand_in(x.shape, x.dtype) for x in initial]
+    name, lines = _function(w, state, lambda: _listed(_shuffled(w, state, nested)), filler=0)
     step = f"lambda c, _: ({name}(*c), c[{w.pick([0, -1])}])"
     call = f"sd.scan({step}, ({_listed(initial)}), length={w.pick([1, 2, 3, 4])})"
-    w.assign(f"(lambda c, y: (y, *c))(*{call})", len(state) + 1, lines)
+    return w.assign(f"(lambda c, y: (y, *c))(*{call})", len(state) + 1, lines)
+
+
+def _branch_of_copies(w, values, nested=False):
+    (a, if_true), (b, if_false) = (
+        _function(w, [], lambda: _listed(_shuffled(w, values, nested)), filler=0) for _ in range(2)
+    )
+    call = f"sd.if_cond({w.with_shape((), 'bool')}, {a}, {b})"
+    return w.assign(call, len(values), if_true + if_false)
+
+
+@recipe(3)
+def copies_in_a_loop(w):
+    x = w.operand("iufc")
+    _loop_of_copies(w, [w.with_shape(x.shape, x.dtype) for _ in range(w.pick([2, 3, 4]))])
+
+
+@recipe(3)
+def copies_in_a_branch(w):
+    """Only temporaries can change in place, so they go in, and what comes out is used."""
+    x = w.operand("iufc", range(1, 4))
+    given = (w.with_shape(x.shape, x.dtype) for _ in range(w.pick([2, 3])))
+    values = [w.assign(f"{y}.cumsum(0).astype({y}.dtype)") for y in given]
+    for y in _branch_of_copies(w, values):
+        w.assign(f"{y} + 1")
 
 
 @recipe(1)

@@ -55,7 +55,7 @@ def random_case(random, mix=MIX):
             outputs = _with_gradients(w, outputs)
         _add_updates(w)
     source = "\n".join([*w.declarations, *w.lines, *(f"output({y})" for y in outputs)])
-    return Case(without_dead_code(source), _way(w), w.smooth)
+    return Case(without_dead_code(source), "eager " * w.chance(0.4) + _way(w), w.smooth)
 
 
 def _way(w):

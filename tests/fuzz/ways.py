@@ -1,12 +1,10 @@
-"""The ways to run a graph, each of which must agree with the NumPy executor.
+"""The ways to run a graph, each of which must agree with the NumPy executor."""
 
-A way has a name. Given a script, it provides an executor for as long as its context lasts.
-"""
-
+import sys
 import tempfile
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from unittest import mock
 
@@ -21,38 +19,76 @@ from samediff.runtime.numpy_executor import NumpyExecutor
 from tests.targets import AARCH64, TARGETS
 
 # The passes of `pipeline` that a program is right without.
-OPTIONAL_PASSES = ["join_epilogues", "follow_operands", "remove_copies", "share_tiles"]
+OPTIONAL_PASSES = [
+    "join_epilogues",
+    "shorten_steps",
+    "follow_operands",
+    "remove_copies",
+    "share_tiles",
+]
+# With these in place of the compiler's thresholds, a small graph is treated as a large one is:
+# it gets regions, threads, several tiles, swapped buffers, segments and work moved out of loops.
+LOW_THRESHOLDS = {
+    "LEAST_WORK": 20,
+    "TASK_WORK": 20,
+    "FIRST_LEVEL_CACHE": 64,
+    "_WORK_FOR_A_CALL": 10,
+    "_LEAST_SPLIT_WORK": 10,
+    "_SHORTEST_PIECE": 4,
+    "_SHORTEST_OWNED_ROW": 2,
+    "_SMALLEST_SWAPPED": 8,
+    "_LARGEST_ON_STACK": 16,
+    "_LONGEST_FUNCTION": 6,
+    "_SEGMENT": 3,
+    "_FEWEST_STEPS": 2,
+    "_SMALLEST_PRODUCT": 4,
+}
 _REWRITES = [name for name in rewrites.__all__ if name != "rules_for"]
 
 
-def way(name):
-    """A key of `ON_NUMPY`, "aarch64", or "[checked ]host|avx2|sse2[ without PASS]"."""
-    return contextmanager(_OTHERS.get(name) or partial(_native, name))
+@contextmanager
+def executor_for(script, way):
+    """`way` is "[eager ]HOW[ without PASS]", where "eager" stands for `LOW_THRESHOLDS`.
 
-
-def _native(name, script):
-    name, _, left_out = name.partition(" without ")
-    target = TARGETS.get(name.removeprefix("checked "), TARGETS["host"])
+    HOW is a key of `ON_NUMPY`, "aarch64", or a key of `TARGETS` that may follow "checked ".
+    """
+    how, _, left_out = way.removeprefix("eager ").partition(" without ")
+    settings = LOW_THRESHOLDS if way.startswith("eager ") else {}
     with ExitStack() as patches:
-        # The cache's key does not say which passes ran.
+        # The cache's key says nothing of thresholds and passes.
         patches.enter_context(mock.patch.object(library, "cached", lambda key, build: build()))
+        for name, value in settings.items():
+            for module in _modules_with(name):
+                patches.enter_context(mock.patch.object(module, name, value))
         if left_out:
             patches.enter_context(mock.patch.object(pipeline, left_out, lambda *_: None))
-        checked = name.startswith("checked ")
         with compiling.undisturbed():
-            executor = NativeExecutor(script.plan, replace(target, checked=checked))
+            executor = _OTHERS.get(how, partial(_native, how))(script)
         yield executor
+
+
+@cache
+def _modules_with(name):
+    packages = ("samediff.compiler.", "samediff.passes.")
+    found = [m for key, m in sys.modules.items() if key.startswith(packages) and name in vars(m)]
+    assert found, f"the compiler has no {name}"
+    return found
+
+
+def _native(how, script):
+    target = TARGETS.get(how.removeprefix("checked "), TARGETS["host"])
+    return NativeExecutor(script.plan, replace(target, checked=how.startswith("checked ")))
 
 
 def _aarch64(script):
     """Its code cannot run here, so the plan that it was compiled from runs on NumPy."""
     plan = simplify.simplify(script.plan)
     assert machine.object_code(pipeline.llvm_text(plan, AARCH64, 2), AARCH64)
-    yield NumpyExecutor(plan)
+    return NumpyExecutor(plan)
 
 
 def _simplified(script):
-    yield NumpyExecutor(simplify.simplify(script.plan))
+    return NumpyExecutor(simplify.simplify(script.plan))
 
 
 def _rewritten_by(module, script):
@@ -60,11 +96,11 @@ def _rewritten_by(module, script):
         return [rule for rule in rewrites.rules_for(op) if rule.__module__.endswith(f".{module}")]
 
     with mock.patch.object(simplify, "rules_for", own_rules):
-        yield from _simplified(script)
+        return _simplified(script)
 
 
 def _with_fixed_sizes(script):
-    yield NumpyExecutor(expand(script.function.request, script.shapes))
+    return NumpyExecutor(expand(script.function.request, script.shapes))
 
 
 def _saved_and_loaded(script):
@@ -74,7 +110,7 @@ def _saved_and_loaded(script):
         loaded = SameDiff.load(Path(folder, "graph"), backend="numpy")
     inputs, outputs = ([x.name for x in xs] for xs in (request.inputs, request.outputs))
     updates = {x.name: y.name for x, y in request.updates.items()}
-    yield loaded.function(inputs, outputs, updates).executor_for(script.shapes)
+    return loaded.function(inputs, outputs, updates).executor_for(script.shapes)
 
 
 ON_NUMPY = {
