@@ -27,6 +27,9 @@ from samediff.graph.sizes import (
 )
 from samediff.passes.weights import WEIGHTS
 
+# With which sign each operand of a sum counts.
+SIGNS = {"add": (1, 1), "subtract": (1, -1), "negative": (-1,)}
+
 
 class TaskCount(Symbol):
     """The number of threads that share a region, which is far smaller than other sizes."""
@@ -364,6 +367,18 @@ def walk(roots: Iterable[Expr]) -> Iterator[Expr]:
             seen.add(node)
             yield node
             pending.extend(node.parts)
+
+
+def signed_terms(
+    node: Expr, can_open: Callable[[Expr], bool] = lambda _: True, sign: int = 1
+) -> list[tuple[int, Expr]]:
+    """What `node` adds and subtracts. An inner sum counts as one term unless `can_open`."""
+    if not isinstance(node, Apply) or node.op not in SIGNS:
+        return [(sign, node)]
+    operands = [(sign * own, x) for own, x in zip(SIGNS[node.op], node.operands)]
+    return [
+        t for s, x in operands for t in (signed_terms(x, can_open, s) if can_open(x) else [(s, x)])
+    ]
 
 
 class Rewriter:

@@ -11,6 +11,7 @@ from samediff.compiler.schedule.layouts import follow_operands
 from samediff.compiler.schedule.memory import share_tiles
 from samediff.compiler.schedule.scheduler import schedule
 from samediff.compiler.schedule.segments import cut_into_segments
+from samediff.compiler.schedule.sweeps import form_sweeps
 from samediff.compiler.steps import Program, add_bounds
 from samediff.compiler.target import Target
 from samediff.passes.plan import Plan
@@ -22,6 +23,7 @@ def scheduled_program(plan: Plan, target: Target, threads: int, careful: bool = 
     if not careful:
         shorten_steps(program)
     follow_operands(program)
+    form_sweeps(program, threads)
     schedule(program, target, threads)
     remove_copies(program)
     share_tiles(program)

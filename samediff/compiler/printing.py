@@ -38,7 +38,10 @@ def _heading(step: Step) -> str:
             f" then {step.finish}" if step.finish else ""
         )
     if isinstance(step, Region):
-        return f"in parallel, {step.rows} rows in tiles of {step.tile}"
+        return (
+            f"in parallel, {step.rows} rows in tiles of {step.tile}"
+            + f", for {step.passes} steps" * bool(step.sweep)
+        )
     if isinstance(step, Repeat):
         return f"repeat {step.limit}" + " while true" * (step.going is not None)
     if isinstance(step, Define):

@@ -13,6 +13,7 @@ from samediff.compiler.expressions import (
     Buffer,
     Expr,
     Load,
+    Rewriter,
     TaskCount,
     axes_in,
     walk,
@@ -113,6 +114,12 @@ class Stage(Step):
         is_product = isinstance(self.value, Apply) and self.value.op == "multiply"
         return is_product and self.combine == "add" and bool(self.reduced_axes)
 
+    def rewritten(self, rewrite: Rewriter) -> Stage:
+        place = rewrite(self.place)
+        assert isinstance(place, Load)
+        finish = self.finish and rewrite(self.finish)
+        return replace(self, place=place, value=rewrite(self.value), finish=finish)
+
     @property
     def fills_target(self) -> bool:
         return product(a.extent for a in self.axes if a not in self.reduced_axes) == product(
@@ -151,6 +158,17 @@ class Stage(Step):
         return product(axis.extent for axis in self.axes) * max(each, 1) + 2 * stores
 
 
+@dataclass
+class Sweep:
+    """The steps of a loop that each tile of a region takes, between members that run only once."""
+
+    counter: Symbol
+    start: Dim
+    stop: Dim
+    entering: list[Stage]
+    leaving: list[Stage]
+
+
 @dataclass(eq=False)
 class Region(Step):
     """Stages that run together on one tile of rows after another. Threads share out the rows.
@@ -169,6 +187,7 @@ class Region(Step):
     setup: list[Stage] = field(default_factory=list)
     # Members whose results are shared out instead, if there are too few rows for the threads.
     splits: dict[Stage, Region] = field(default_factory=dict)
+    sweep: Sweep | None = None
     first: Symbol = field(default_factory=lambda: Symbol("first"))
     last: Symbol = field(default_factory=lambda: Symbol("last"))
     task: Symbol = field(default_factory=lambda: Symbol("task"))
@@ -187,8 +206,17 @@ class Region(Step):
         return [stage.target.memory for stage in self.stages]
 
     @property
-    def work(self) -> Dim:
+    def passes(self) -> Dim:
+        """How often a tile goes through the members."""
+        return self.sweep.stop - self.sweep.start if self.sweep else 1
+
+    @property
+    def work_of_pass(self) -> Dim:
         return sum((stage.work for stage in self.members), 0)
+
+    @property
+    def work(self) -> Dim:
+        return self.work_of_pass * self.passes
 
 
 @dataclass(eq=False)
@@ -383,7 +411,8 @@ def add_bounds(program: Program) -> None:
 def symbols_of(step: Step) -> list[Atom]:
     """The run-time sizes that a stage or a region needs, in a repeatable order."""
     if isinstance(step, Region):
-        found = [*unknowns(step.rows), *unknowns(step.tile)]
+        sizes = [step.rows, step.tile, *([step.sweep.start, step.sweep.stop] if step.sweep else [])]
+        found = [symbol for size in sizes for symbol in unknowns(size)]
         return list(
             dict.fromkeys([*found, *(s for stage in step.stages for s in symbols_of(stage))])
         )

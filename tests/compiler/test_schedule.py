@@ -6,7 +6,7 @@ import pytest
 from samediff.compiler.llvm.entry import emit_module
 from samediff.compiler.pipeline import scheduled_program
 from samediff.compiler.printing import format_program
-from samediff.compiler.schedule import segments
+from samediff.compiler.schedule import segments, sweeps
 from samediff.compiler.schedule.memory import plan_memory
 from samediff.compiler.schedule.packing import Pack
 from samediff.compiler.steps import (
@@ -263,3 +263,31 @@ def test_threads_share_a_scatter_of_long_rows_by_their_target(mode):
     shapes = (300, 400), (700, 400)
     assert steps_of(program_of(build, *shapes), Region)[-1].stages[0].place.guard
     assert_executors_agree(build, *shapes)
+
+
+def recurrent_layer(sd, w, b, h, xs):
+    def step(h, x):
+        h = np.tanh(h @ (w / 9) + x + b)
+        return h, h[:, ::2]
+
+    final, ys = sd.scan(step, h, xs)
+    return final, ys, *sd.gradients((final**2).sum() + np.sin(ys).sum(), [w, b, h])
+
+
+@pytest.mark.parametrize("most_work", [1 << 28, 300_000])
+def test_each_tile_of_a_batch_goes_through_a_loop_alone(most_work, monkeypatch):
+    monkeypatch.setattr(sweeps, "_MOST_WORK", most_work)
+    shapes = (24, 24), (24,), (90, 24), (17, 90, 24)
+    loops = steps_of(program_of(recurrent_layer, *shapes), Repeat)
+    assert len(loops) == 2 and all(loop.body[0].sweep for loop in loops)
+    assert (loops[0].limit == 1) == (most_work == 1 << 28)
+    assert_executors_agree(
+        recurrent_layer, *(shapes if loops[0].limit == 1 else (*shapes[:3], (19, 90, 24)))
+    )
+
+
+def test_a_loop_that_mixes_its_rows_is_no_sweep():
+    def build(sd, x):
+        return sd.scan(lambda x, _: (np.tanh(x - x.mean()), None), x, length=50)[0]
+
+    assert not any(region.sweep for region in steps_of(program_of(build, LARGE), Region))

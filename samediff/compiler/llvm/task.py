@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import ExitStack
+from itertools import groupby
 
 from samediff.compiler.llvm.addressing import size_value
 from samediff.compiler.llvm.builder import Builder, Module
@@ -32,6 +34,7 @@ def emit_task(module: Module, region: Region, threads: int) -> Kernel:
     own = [
         s for part in (region, *region.splits.values()) for s in (part.first, part.last, part.task)
     ]
+    own += [region.sweep.counter] if region.sweep else []
     symbols = [s for s in dict.fromkeys([region.tasks, *symbols_of(region)]) if s not in own]
     addresses = {buffer: get_pointer(frame, i) for i, buffer in enumerate(buffers, 1)}
     values: dict[Atom, Value] = {s: get(frame, i) for i, s in enumerate(symbols, 1 + len(buffers))}
@@ -55,6 +58,18 @@ def emit_task(module: Module, region: Region, threads: int) -> Kernel:
         inner = emit_task(module, part, threads)
         start_tasks(inner, get_pointer(frame, 0), arguments(inner), values[part.tasks])
 
+    def run_tile() -> None:
+        sweep = region.sweep
+        once = [*sweep.entering, *sweep.leaving] if sweep else region.members
+        for is_once, stages in groupby(region.members, once.__contains__):
+            with ExitStack() as loop:
+                if sweep and not is_once:
+                    values[sweep.counter] = loop.enter_context(
+                        builder.loop(size(sweep.start), size(sweep.stop))
+                    )
+                for stage in stages:
+                    run(stage)
+
     for stage in region.setup:
         run(stage)
     quanta = size(ceil_divide(region.rows, region.quantum))
@@ -65,7 +80,6 @@ def emit_task(module: Module, region: Region, threads: int) -> Kernel:
         values[region.first] = row = first.get()
         builder.leave_if(row >= end, done)
         values[region.last] = builder.intrinsic("smin", row + size(region.tile), end)
-        for stage in region.members:
-            run(stage)
+        run_tile()
         first.set(values[region.last])
     return Kernel(module.define(builder), buffers, symbols)

@@ -28,7 +28,7 @@ def _in_loop(loop: Repeat) -> None:
 
 def _copied(step: Step) -> tuple[Buffer, Buffer] | None:
     """The source and target of a step that copies one whole buffer to another."""
-    stage, *others = step.stages if isinstance(step, Region) else [step]
+    stage, *others = _in_order(step)
     source = stage.copied_buffer if isinstance(stage, Stage) and not others else None
     return None if source is None else (source.memory, stage.writes[0])
 
@@ -108,9 +108,14 @@ def _copies_onto_itself(step: Step) -> bool:
     return pair is not None and pair[0] is pair[1]
 
 
+def _in_order(step: Step) -> Sequence[Step]:
+    """The members of a sweep run again and again, so none of them comes before another."""
+    return step.stages if isinstance(step, Region) and not step.sweep else [step]
+
+
 def _write_directly(steps: list[Step], write_back: list[Step]) -> None:
     """A new state is computed over the old one, if that is not needed from then on."""
-    flat = [x for step in steps for x in (step.stages if isinstance(step, Region) else [step])]
+    flat = [x for step in steps for x in _in_order(step)]
     first_write = {b: i for i, step in reversed(list(enumerate(flat))) for b in step.writes}
     regions: dict[Step, Region] = {x: r for r in steps if isinstance(r, Region) for x in r.members}
     readers: dict[Buffer, list[int]] = {}

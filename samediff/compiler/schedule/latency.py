@@ -9,16 +9,14 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import replace
 
-from samediff.compiler.expressions import Apply, Buffer, Expr, Load, walk
+from samediff.compiler.expressions import SIGNS, Apply, Buffer, Expr, Load, signed_terms, walk
 from samediff.compiler.steps import Program, Repeat, Stage, nested_steps
 
 _PLAIN = {"chain_product": "multiply", "mutual_product": "multiply", "chain_quotient": "divide"}
-_SIGNS = {"add": (1, 1), "subtract": (1, -1), "negative": (-1,)}
 # Their result is either NaN, or what it would be with any other value in place of a NaN.
-_PASSING_NAN_ON = {*_PLAIN, *_PLAIN.values(), *_SIGNS, "fma", "where"}
+_PASSING_NAN_ON = {*_PLAIN, *_PLAIN.values(), *SIGNS, "fma", "where"}
 # Larger stages have enough independent work to hide the wait.
 _MOST_WORK = 256
 
@@ -69,23 +67,19 @@ class _Shortened:
         return self._delays[node]
 
     def _rebuilt(self, node: Apply) -> Expr:
-        if node.op in _SIGNS and any(term in self.tests for _, term in self._terms(node, 1)):
+        if node.op in SIGNS and any(term in self.tests for _, term in self._terms(node)):
             return self._sum(node)
         op = _PLAIN[node.op] if node in self.tests else node.op
         return Apply(node.dtype, op, [self(x) for x in node.operands])
 
-    def _terms(self, node: Apply, sign: int) -> Iterator[tuple[int, Expr]]:
-        for own, x in zip(_SIGNS[node.op], node.operands):
-            if isinstance(x, Apply) and x.op in _SIGNS and self._uses[x] == 1:
-                yield from self._terms(x, sign * own)
-            else:
-                yield sign * own, x
+    def _terms(self, node: Apply) -> list[tuple[int, Expr]]:
+        return signed_terms(node, lambda x: self._uses[x] == 1)
 
     def _sum(self, node: Apply) -> Expr:
         def signed(x: Expr, sign: int) -> Expr:
             return x if sign > 0 else Apply(x.dtype, "negative", [x])
 
-        (sign, first), *others = sorted(self._terms(node, 1), key=lambda t: self.delay(self(t[1])))
+        (sign, first), *others = sorted(self._terms(node), key=lambda t: self.delay(self(t[1])))
         total = signed(self(first), sign)
         for sign, old in others:
             term = self(old)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from samediff.compiler.expressions import Apply, Axis, Buffer, Load, Position, walk
 from samediff.compiler.schedule.tiling import Span
-from samediff.compiler.steps import Stage
+from samediff.compiler.steps import Stage, Step
 from samediff.compiler.target import Target
 from samediff.graph.dtypes import BOOL, INT64
 from samediff.graph.sizes import Dim, nominal, product
@@ -26,6 +26,10 @@ class Setting:
     # Of the innermost loop of the graph around it: the expected steps, and the buffers that change.
     trips: int = 1
     changing: frozenset[Buffer] = frozenset()
+
+    def within(self, trips: int, loop: Step) -> Setting:
+        trips = max(trips, 1)
+        return Setting(self.target, self.code_price / trips, trips, frozenset(loop.writes))
 
 
 class Nest:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from samediff.compiler.expressions import Axis, Buffer, Load, Rewriter
 from samediff.compiler.schedule.rows import FIRST_LEVEL_CACHE, SECOND_LEVEL_CACHE
@@ -29,11 +29,7 @@ def with_packs(stage: Stage, tiling: Tiling) -> tuple[list[Pack], Stage]:
             pack, rewrite.done[load] = _packed(load, axis, tiling)
             pack.ops, pack.is_helper = stage.ops, True
             packs.append(pack)
-    packed = (
-        replace(stage, value=rewrite(stage.value), finish=stage.finish and rewrite(stage.finish))
-        if packs
-        else stage
-    )
+    packed = stage.rewritten(rewrite) if packs else stage
     packed.tiling = tiling
     return packs, packed
 

@@ -39,7 +39,7 @@ def form_regions(steps: Sequence[Step], threads: int) -> list[Step]:
         seed = next(s for s, work in heavy.items() if 30 * work >= max(heavy.values()))
         settled.add(seed)
         options = [
-            Growth(ahead, seed, a, threads) for a in seed.axes if _can_be_rows(seed, a, threads)
+            Growth(ahead, seed, a, threads) for a in seed.axes if can_be_rows(seed, a, threads)
         ]
         if options:
             best = max(options, key=Growth.merit)
@@ -79,12 +79,12 @@ def scatters_long_rows(stage: Stage) -> bool:
     )
 
 
-def _rows_of(access: Load, axis: Axis) -> Rows | None:
+def rows_of(access: Load, axis: Axis) -> Rows | None:
     position = row_position(access, axis)
     return None if position is None else (access.buffer, position)
 
 
-def _can_be_rows(stage: Stage, axis: Axis, threads: int) -> bool:
+def can_be_rows(stage: Stage, axis: Axis, threads: int) -> bool:
     """Whether different values of `axis` write to different places, or can be summed afterward."""
     if axis in stage.ordered_axes or any(isinstance(a, TaskCount) for a in unknowns(axis.extent)):
         return False
@@ -98,6 +98,12 @@ def _can_be_rows(stage: Stage, axis: Axis, threads: int) -> bool:
     terms = nominal(product(a.extent for a in stage.axes)) / max(result, 1)
     enough = threads * (256 if stage.sums_products else 8)
     return result <= _SMALL_RESULT or (terms >= enough and result <= _LARGEST_COPIED_RESULT)
+
+
+def balance(rows: Dim, threads: int) -> float:
+    """The share of their time that threads are busy, when they share out these rows."""
+    count = max(nominal(rows), 1)
+    return count / (-(-count // threads) * threads)
 
 
 class Growth:
@@ -119,7 +125,7 @@ class Growth:
 
     def _join(self, stage: Stage, axis: Axis) -> None:
         self.members[stage] = axis
-        self._written[stage.target.memory] = _rows_of(stage.place, axis)
+        self._written[stage.target.memory] = rows_of(stage.place, axis)
 
     def _place(self, step: Step) -> None:
         touched = {*step.reads, *step.writes}
@@ -135,8 +141,8 @@ class Growth:
         """The axis with which `stage` touches only its own rows of what members write."""
         shared = [x for x in (*stage.loads, stage.place) if x.buffer.memory in self._written]
         for axis in stage.axes:
-            if axis.extent == self.rows and _can_be_rows(stage, axis, self._threads):
-                rows = [(_rows_of(x, axis), self._written[x.buffer.memory]) for x in shared]
+            if axis.extent == self.rows and can_be_rows(stage, axis, self._threads):
+                rows = [(rows_of(x, axis), self._written[x.buffer.memory]) for x in shared]
                 if all(own is not None and own == written for own, written in rows):
                     return axis
         return None
@@ -147,17 +153,17 @@ class Growth:
 
         def note(stage: Stage, axis: Axis) -> None:
             for x in (*stage.loads, stage.place):
-                uses.setdefault(x.buffer.memory, set()).add(_rows_of(x, axis))
+                uses.setdefault(x.buffer.memory, set()).add(rows_of(x, axis))
 
         def feeding_axis(stage: Stage) -> Axis | None:
             needed = uses.get(stage.target.memory)
             for axis in stage.axes:
-                own = _rows_of(stage.place, axis)
+                own = rows_of(stage.place, axis)
                 if (
                     own
                     and needed == {own}
                     and axis.extent == self.rows
-                    and _can_be_rows(stage, axis, self._threads)
+                    and can_be_rows(stage, axis, self._threads)
                 ):
                     return axis
             return None
@@ -178,11 +184,10 @@ class Growth:
 
     def merit(self) -> float:
         """The work that is shared out evenly, less the cost of data that all tasks need."""
-        rows = max(nominal(self.rows), 1)
-        balance = rows / (-(-rows // self._threads) * self._threads)
+        even = balance(self.rows, self._threads)
         total = 0.0
         for stage, axis in self.members.items():
-            total += estimated_work(stage) * (balance - 0.3 * cuts_across(stage, axis))
+            total += estimated_work(stage) * (even - 0.3 * cuts_across(stage, axis))
             for x in (x for x in (*stage.loads, stage.place) if axis not in x.axes):
                 size = nominal(product(a.extent for a in x.axes))
                 total -= size * (16 if x is stage.place else 2 if size > _STAYS_IN_CACHE else 0.1)

@@ -41,7 +41,7 @@ _SHORTEST_PIECE = 1024
 def cut_rows(region: Region, threads: int, lanes: int, rows_last: bool) -> None:
     """Set the tile: as small as suits the cache, but large enough to pay for its overheads."""
     rows, each = max(nominal(region.rows), 1), row_bytes(region)
-    work = max(nominal(region.work) / rows, 1)
+    work = max(nominal(region.work_of_pass) / rows, 1)
     least_quantum = min(
         _natural_quantum(region, lanes, rows_last), 1 << max(rows // threads, 1).bit_length() - 1
     )

@@ -40,13 +40,15 @@ from samediff.compiler.steps import (
     symbols_of,
 )
 from samediff.compiler.target import Target
-from samediff.graph.sizes import NOMINAL_SIZE, nominal
+from samediff.graph.sizes import NOMINAL_SIZE, Dim, min_size, nominal
 
 # To be worth compiling, 1% more code must save this many percent of the running time.
 _CODE_TRADE_OFF = 0.15
 _TYPICAL_INSTRUCTIONS = 60
 # Loading LLVM and linking take as long as compiling this many stages.
 _FIXED_STAGES = 30
+# Threads that take short steps side by side keep fetching each other's part of the stacks.
+_MOST_COUNTED_PASSES = 6
 # For code that runs only once, an instruction takes as long to compile as this many to run.
 _RUN_ONCE_PRICE = 50_000
 
@@ -75,7 +77,8 @@ def _total_work(steps: Sequence[Step]) -> int:
 class Scheduler:
     def __init__(self, program: Program, target: Target, threads: int) -> None:
         self._target, self._threads = target, threads
-        steps = [step for step in nested_steps(program.all_steps) if not step.blocks]
+        plain = (step for step in nested_steps(program.all_steps) if not step.blocks)
+        steps = [x for step in plain for x in (step.stages if isinstance(step, Region) else [step])]
         self._touches = Counter(buffer for step in steps for buffer in {*step.reads, *step.writes})
         self.once = Once([])
         self._packs: set[Buffer] = set()
@@ -106,8 +109,7 @@ class Scheduler:
             packs, stage = with_packs(step, tiling)
             return [*self._packing(packs, setting), stage]
         if isinstance(step, Repeat):
-            trips, changing = _trips(step), frozenset(step.writes)
-            setting = Setting(self._target, setting.code_price / trips, trips, changing)
+            setting = setting.within(_trips(step), step)
         for block in step.blocks:
             block[:] = self.block(block, setting)
         return [*self._hoisted(step), step] if isinstance(step, Repeat) else [step]
@@ -143,7 +145,8 @@ class Scheduler:
             stage for stage, axis in members.items() if row_position(stage.place, axis) is None
         ]
         totals = [sum_by_task(region, stage) for stage in summed]
-        tilings = self._choose_layout(region, setting)
+        inside = setting.within(nominal(region.passes), region) if region.sweep else setting
+        tilings = self._choose_layout(region, inside)
         shared: list[Pack] = []
         region.members = {}
         for (stage, axis), tiling in zip(members.items(), tilings):
@@ -153,7 +156,7 @@ class Scheduler:
                     shared.append(pack)
                     continue
                 hold_one_tile(region, pack.target, pack.axes.index(rows))
-                pack.tiling = self._member_tiling(region, pack, rows, setting)
+                pack.tiling = self._member_tiling(region, pack, rows, inside)
                 region.members[pack] = rows
             region.members[stage] = axis
         split_members(region, self._threads)
@@ -212,14 +215,18 @@ def _wastes_lanes(region: Region, tilings: Sequence[Tiling], lanes: int) -> bool
     """Whether the loops cost much more than their work would in full vectors."""
     rows = row_span(region, Axis(region.rows), 1).typical
     has_temporaries = any(s.target.window and len(s.target.shape) > 1 for s in region.members)
-    ideal = nominal(region.work) / max(nominal(region.rows), 1) * rows / lanes
+    ideal = nominal(region.work_of_pass) / max(nominal(region.rows), 1) * rows / lanes
     return has_temporaries and sum(tiling.cost for tiling in tilings) > 1.2 * ideal
 
 
 def _keep_pace(regions: Sequence[Region]) -> None:
     """Regions over the same rows use equally many threads, so that each finds its rows in cache."""
-    heaviest: dict[object, Region] = {}
-    for region in sorted(regions, key=lambda region: nominal(region.work)):
-        heaviest[region.rows] = region
+
+    def pace(region: Region) -> Dim:
+        return region.work_of_pass * min_size(region.passes, _MOST_COUNTED_PASSES)
+
+    heaviest = {
+        region.rows: pace(region) for region in sorted(regions, key=lambda r: nominal(pace(r)))
+    }
     for region in regions:
-        region.pace = heaviest[region.rows].work
+        region.pace = heaviest[region.rows]
