@@ -56,7 +56,7 @@ def form_sweeps(program: Program, threads: int) -> None:
         stages = [step for step in loop.inner() if isinstance(step, Stage) and not step.updates]
         if loop.limit is None or loop.going or len(stages) < len([*loop.inner()]):
             continue
-        if not _is_heavy(loop, nominal(loop.limit)):
+        if not stages or not _is_heavy(loop, nominal(loop.limit)):
             continue
         seed = max(stages, key=estimated_work)
         for axis in sorted(seed.axes, key=partial(cuts_across, seed)):
