@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Sequence
 from functools import reduce, singledispatchmethod
@@ -10,7 +11,6 @@ from typing import Any
 from samediff.compiler.expressions import (
     Apply,
     Axis,
-    Buffer,
     Constant,
     Expr,
     Load,
@@ -18,11 +18,13 @@ from samediff.compiler.expressions import (
     as_index,
     position,
 )
+from samediff.compiler.homes import Homes, stored_shape
 from samediff.graph.dtypes import BOOL, FLOAT32, INT64, is_complex, kind, real_dtype
 from samediff.graph.function import DifferentialFunction
 from samediff.graph.sizes import Dim, Shape, never_negative, terms_of
 from samediff.graph.variable import SDVariable
 from samediff.ops.meta_op import Fused
+from samediff.ops.primitives.arithmetic import multiply
 from samediff.ops.primitives.control import Barrier
 from samediff.ops.primitives.elementwise import Elementwise
 from samediff.ops.primitives.indexing import Check, Gather, Iota, SizeValue
@@ -36,7 +38,8 @@ from samediff.ops.primitives.movement import (
     Slice,
     Windows,
 )
-from samediff.passes.fuse import INDEX_ARITHMETIC, PARTS, Fusion, reshape_groups
+from samediff.passes.fuse import INDEX_ARITHMETIC, PARTS, reshape_groups
+from samediff.passes.rewrites.registry import made_by
 
 # Where the index is valid. Nothing may be loaded elsewhere.
 Guard = Expr | None
@@ -44,25 +47,6 @@ Guard = Expr | None
 _ON_INDICES: dict[str, Any] = dict(
     zip(INDEX_ARITHMETIC, (operator.add, operator.sub, operator.mul, operator.neg))
 )
-
-
-class Homes:
-    """Where the values are that have been computed already.
-
-    A complex array is held as a real one with a last axis of 2, and is indexed as such.
-    """
-
-    def __init__(self, fusion: Fusion) -> None:
-        self.fusion = fusion
-        self.buffers: dict[SDVariable, Buffer] = {}
-        # Loop counters.
-        self.indices: dict[SDVariable, Dim] = {}
-        # What a step writes once a Check has passed.
-        self.tokens: dict[DifferentialFunction, Buffer] = {}
-
-
-def stored_shape(x: SDVariable) -> Shape:
-    return (*x.sizes, 2) if is_complex(x.dtype) else x.sizes
 
 
 def split_index(index: Sequence[Dim], shape: Shape, coarse: Shape) -> Shape:
@@ -138,12 +122,7 @@ class Inliner:
         for side, (product, other) in enumerate([(a, b), (b, a)]):
             x = op.args[side]
             alone = len(self._homes.fusion.users[x]) == 1 and a is not b
-            if (
-                alone
-                and isinstance(product, Apply)
-                and x.creator
-                and x.creator.op_name == "multiply"
-            ):
+            if alone and isinstance(product, Apply) and made_by(x, multiply):
                 terms = [*product.arguments, other]
                 if negate:
                     terms[0 if side else 2] = Apply(dtype, "negative", [terms[0 if side else 2]])
@@ -211,12 +190,7 @@ class Inliner:
             return self.value(x, index, guard)
         holds = reduce(self._both, undecided)
         inside = self.value(x, index, holds if guard is None else self._both(guard, holds))
-        is_zero = (
-            isinstance(otherwise, Constant)
-            and otherwise.value == 0
-            and str(otherwise.value)[0] != "-"
-        )
-        if otherwise is None or (is_zero and isinstance(inside, Load)):
+        if otherwise is None or (_is_plain_zero(otherwise) and isinstance(inside, Load)):
             return inside
         return Apply(x.dtype, "where", [holds, inside, otherwise])
 
@@ -273,6 +247,11 @@ def window_place(op: Any, index: Shape) -> Shape:
     for axis, step, dilation, offset in zip(op.axes, op.steps, op.dilations, index[rank:]):
         places[axis] = step * places[axis] + dilation * offset
     return tuple(places)
+
+
+def _is_plain_zero(value: Expr) -> bool:
+    """Whether it is what a load gives where its guard is false."""
+    return isinstance(value, Constant) and value.value == 0 and math.copysign(1, value.value) > 0
 
 
 def _is_index(value: Expr) -> bool:

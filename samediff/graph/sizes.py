@@ -173,7 +173,7 @@ class Size:
     def __index__(self) -> int:
         raise ShapeError(
             f"a declared size is needed here, but {self} is known only at run time",
-            "Give that axis a number in its placeholder.",
+            "sd.zeros, sd.range and sd.scan take open sizes. Or declare the size of that axis.",
         )
 
     def __repr__(self) -> str:

@@ -12,19 +12,20 @@ from samediff.graph.function import DifferentialFunction
 from samediff.graph.replay import Alias, provenance
 from samediff.graph.scope import Recorder, Scope, current_scope
 from samediff.graph.shapes import padded_shape
-from samediff.graph.sizes import Atom, Dim, positive, rewrite_size, sources, unknowns
+from samediff.graph.sizes import Atom, Dim, positive, rewrite_size, sources, terms_of, unknowns
 from samediff.graph.variable import SDVariable
 from samediff.ops.base.shaping import moveaxis
 from samediff.ops.primitives.base import Primitive
 from samediff.ops.primitives.control import Branch, Loop
 from samediff.ops.primitives.elementwise import Elementwise
-from samediff.ops.primitives.indexing import Gather, checked, iota
+from samediff.ops.primitives.indexing import Extent, Gather, checked, iota
 from samediff.ops.primitives.movement import reshaped
 from samediff.ops.sizes import size_value
 
 Outputs = tuple[SDVariable, ...]
 
 _LARGEST_SHARED_CONSTANT = 256
+_MOST_TERMS = 6
 _HUGE = 1 << 40
 
 
@@ -188,6 +189,8 @@ def _broadcast_by_data(args: Sequence[SDVariable]) -> Outputs:
         for size in sizes if not isinstance(common, int) else ():
             is_one = positive(2 - common) - 2 * positive(1 - common)
             common = common + is_one * (size - common)
+        if len(terms_of(common)) > _MOST_TERMS:  # A chain of such ops would double them each time.
+            common = Extent()(size_value(common)).sizes[0]
         args = [_stretched(x, axis, common) for x in args]
     return tuple(args)
 

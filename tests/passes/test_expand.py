@@ -71,3 +71,9 @@ def test_one_row_of_an_open_axis_broadcasts_in_the_general_plan(sd):
     for shape in (3, 4), (5, 2), (2, 0):
         a = np.random.default_rng(0).random(shape, "float32")
         np.testing.assert_array_equal(f(a), (a - a[:, :1]) * a[-1:])
+
+
+def test_sizes_stay_simple_in_a_chain_of_broadcasts_that_data_decides(sd):
+    x = sd.placeholder("x", "float32", (None,))
+    total = sum(x[x > -i / 100] for i in range(13))
+    assert total.eval({x: [1, -1, 2]}).tolist() == [13, 26]
