@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from samediff.extras import import_extra
-from samediff.formats.importing import DeclaredShape, Source, read_source
+from samediff.formats.importing.builder import DeclaredShape, Source, read_source
+from samediff.formats.importing.guard import guarded
+from samediff.formats.importing.known import remembering
 from samediff.same_diff import SameDiff
 
 
@@ -25,7 +27,8 @@ def import_onnx(
     from samediff.formats.onnx.reader import Reader
 
     sd = SameDiff(backend)
-    Reader(source).read(sd.graph, input_shapes, trainable)
+    with guarded(), remembering():
+        Reader(source).read(sd.graph, input_shapes, trainable)
     return sd
 
 
@@ -46,7 +49,8 @@ def import_tensorflow(
     from samediff.formats.tensorflow import import_graph
 
     sd = SameDiff(backend, seed=seed)
-    import_graph(read_source(source), sd.graph, input_shapes or {}, outputs, trainable)
+    with guarded(), remembering():
+        import_graph(read_source(source), sd.graph, input_shapes or {}, outputs, trainable)
     return sd
 
 
@@ -63,5 +67,6 @@ def import_flatbuffers(
     from samediff.formats.flatbuffers import import_model
 
     sd = SameDiff(backend)
-    import_model(read_source(source), sd.training_state, input_shapes or {})
+    with guarded(), remembering():
+        import_model(read_source(source), sd.training_state, input_shapes or {})
     return sd

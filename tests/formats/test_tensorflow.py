@@ -55,7 +55,28 @@ def test_shape_arithmetic_becomes_symbolic_sizes(g, backend):
 
 def test_a_shape_may_be_fed(g):
     g.Reshape(X, g.Pack(g.placeholder("n", dtype=np.int32), -1), name="y")
-    assert value(imported(g), "y", n=4) == X.reshape(4, 3).tolist()
+    g.Reshape(X, g.placeholder("shape", 2, dtype=np.int32), name="z")
+    g.UnsortedSegmentSum([1, 2], [1, 1], "n", name="sums")
+    sd = imported(g).dup()
+    assert value(sd, "y", n=4) == value(sd, "z", shape=[-1, 3]) == X.reshape(4, 3).tolist()
+    assert value(sd, "sums", n=3) == [0, 3, 0]
+
+
+def test_one_axis_may_be_fed(g):
+    axis = g.placeholder("axis", dtype=np.int32)
+    names = g.Cumsum(X, axis), g.ArgMax(X % 5, axis)
+    for i in (1, -1):
+        sums, places = imported(g).output({"axis": i}, *names).values()
+        assert (sums.tolist(), places.tolist()) == (
+            X.cumsum(i).tolist(),
+            (X % 5).argmax(i).tolist(),
+        )
+
+
+def test_the_other_axes_of_a_tensordot_are_known(g):
+    others = g.ListDiff(g.Range(0, g.Rank(g.placeholder("x", -1, 3, 2)), 1), [1])
+    g.Transpose("x", g.ConcatV2(others, [1], 0), name="y")
+    assert imported(g)["y"].shape == (None, 2, 3)
 
 
 @pytest.mark.parametrize("keepdims", [False, True])
@@ -133,9 +154,17 @@ def test_results_that_share_work_come_from_one_branch(g):
     assert [op.op_name for op in imported(g).ops()].count("if_cond") == 1
 
 
-def test_a_constant_predicate_picks_between_sides_of_different_shapes(g):
-    (y,) = g.cond(g.constant(False), [[1, 2]], lambda x: [x], lambda x: [g.Tile(x, [2])])
-    assert value(imported(g), y) == [1, 2, 1, 2]
+def test_a_constant_predicate_picks_between_sides_of_different_ranks(g):
+    (y,) = g.cond(g.constant(False), [[1, 2]], lambda x: [x], lambda x: [g.Pack(x)])
+    assert value(imported(g), y) == [[1, 2]]
+
+
+def test_sizes_may_differ_between_sides_and_between_steps(g):
+    p = g.placeholder("p", dtype=bool)
+    (x,) = g.cond(p, [[1, 2]], lambda x: [x], lambda x: [g.Tile(x, [2])])
+    (y,) = g.loop("loop", [x], lambda y: g.Less(g.Size(y), 3), lambda y: [g.Tile(y, [3])])
+    sd = imported(g).dup()
+    assert [value(sd, y, p=p) for p in (True, False)] == [[1, 2] * 3, [1, 2] * 2]
 
 
 def test_a_loop_fills_a_tensor_array(g):
@@ -225,7 +254,7 @@ def test_one_error_lists_all_unsupported_ops_unless_they_are_not_needed(g):
     [
         (lambda g: g.Relu(1.0, slope=2.0), UnsupportedError, "'slope'(.|\n)*Relu node"),
         (
-            lambda g: g.ArgMax(X, g.placeholder("i", dtype=np.int32)),
+            lambda g: g.ExpandDims(X, g.placeholder("i", dtype=np.int32)),
             UnsupportedError,
             "'i' must be known",
         ),

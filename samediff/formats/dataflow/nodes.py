@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
@@ -68,21 +68,3 @@ def by_name(nodes: Iterable[Node]) -> Nodes:
             if name not in found:
                 raise FileFormatError(f"node {node.name!r} reads {name!r}, which does not exist")
     return found
-
-
-def in_order(targets: Iterable[str], needs: Callable[[str], Iterable[str]]) -> Iterator[str]:
-    """`targets` and all that they need, each after its needs. It does not recurse."""
-    finished: dict[str, bool] = {}
-    path: list[tuple[str | None, Iterator[str]]] = [(None, iter(targets))]
-    while path:
-        name = next(path[-1][1], None)
-        if name is None:
-            done = path.pop()[0]
-            if done is not None:
-                finished[done] = True
-                yield done
-        elif name not in finished:
-            finished[name] = False
-            path.append((name, iter(needs(name))))
-        elif not finished[name]:
-            raise FileFormatError(f"node {name!r} depends on itself, and not by way of a loop")

@@ -13,7 +13,9 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeAlias
 
 from samediff.errors import FileFormatError, UnsupportedError
-from samediff.formats.dataflow.nodes import Node, Nodes, Port, in_order
+from samediff.formats.dataflow.nodes import Node, Nodes, Port
+from samediff.formats.importing.guard import require_shallow
+from samediff.formats.importing.order import in_order
 
 MARKERS = ("Switch", "Merge", "Enter", "Exit", "NextIteration", "LoopCond")
 # The op of a node whose results are its inputs, and that of one which is given its value.
@@ -61,6 +63,7 @@ class _Recovery:
         self.contexts: dict[str, _Context] = {}
         for name in in_order(nodes, self._forward_needs):
             self.contexts[name] = self._context_of(nodes[name])
+            require_shallow(len(self.contexts[name]))
 
     def structured(self) -> Nodes:
         result = dict(self._nodes)

@@ -8,8 +8,7 @@ from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 from samediff.errors import FileFormatError, SameDiffError, UnsupportedError
-from samediff.formats.dataflow.known import known_value
-from samediff.formats.dataflow.nodes import Function, Node, Nodes, Opaque, Port, in_order
+from samediff.formats.dataflow.nodes import Function, Node, Nodes, Opaque, Port
 from samediff.formats.dataflow.recovery import (
     FORWARD,
     MARKERS,
@@ -18,11 +17,14 @@ from samediff.formats.dataflow.recovery import (
     Loop,
     recover_structure,
 )
-from samediff.formats.importing import DeclaredShape, GraphBuilder, Rules, importing_node
+from samediff.formats.importing.builder import DeclaredShape, GraphBuilder
+from samediff.formats.importing.control_flow import branch, loop
+from samediff.formats.importing.guard import importing_node
+from samediff.formats.importing.order import in_order
+from samediff.formats.importing.rules import Rules
 from samediff.graph.dtypes import Array, DataType
 from samediff.graph.variable import SDVariable, constant
 from samediff.ops import base, math
-from samediff.ops.control_flow import if_cond, while_loop
 from samediff.ops.tensor_array import TensorArray
 
 Value: TypeAlias = SDVariable | TensorArray | Opaque
@@ -165,13 +167,10 @@ class Translator:
     def _by_rule(self, node: Node, inputs: list[Value]) -> list[Any]:
         try:
             results = self._rules.apply(node.op, inputs, node.attributes, Site(self, node))
-        except SameDiffError:
-            raise
-        except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
-            # Rules take their inputs to be of the kinds and ranks that the op is specified for.
-            if any(isinstance(x, Opaque) for x in inputs):
-                raise UnsupportedError("it cannot take text or a handle here") from error
-            raise FileFormatError(f"its inputs and attributes do not fit: {error}") from error
+        except (AttributeError, TypeError) as error:
+            if isinstance(error, SameDiffError) or not any(isinstance(x, Opaque) for x in inputs):
+                raise
+            raise UnsupportedError("it cannot take text or a handle here") from error
         for i, (y, dtype) in enumerate(zip(results, node.output_dtypes)):
             if isinstance(y, SDVariable) and dtype is not None and y.dtype != dtype:
                 results[i] = y.astype(dtype)
@@ -196,44 +195,41 @@ def repeat(
     test: Callable[[Sequence[Value]], Sequence[Value]],
     step: Callable[[Sequence[Value]], Sequence[Value]],
 ) -> list[Value]:
-    """A `while_loop` over values, of which the opaque ones stay as they are."""
-    final = while_loop(
-        _carried(initial),
-        lambda *state: _truth(test(_restored(state, initial))[0]),
-        lambda *state: _carried(step(_restored(state, initial))),
+    """A loop over values, of which the opaque ones stay as they are."""
+
+    def restored(state: Sequence[Value]) -> list[Value]:
+        supply = iter(state)
+        return [x if isinstance(x, Opaque) else next(supply) for x in initial]
+
+    def carried(values: Sequence[Value]) -> list[Value]:
+        return [x for x in values if not isinstance(x, Opaque)]
+
+    final = loop(
+        carried(initial),
+        lambda *state: truth(test(restored(state))[0]),
+        lambda *state: carried(step(restored(state))),
     )
-    return _restored(final, initial)
+    return restored(final)
 
 
 def choose(
     predicate: Value, if_true: Callable[[], list[Value]], if_false: Callable[[], list[Value]]
 ) -> list[Value]:
-    """An `if_cond` over values. Sides that do not fit together need a constant `predicate`."""
-    holds = _truth(predicate)
-    try:
-        results = if_cond(holds, lambda: _carried(if_true()), lambda: _carried(if_false()))
-    except SameDiffError:
-        decided = known_value(holds)
-        if decided is None:
-            raise
-        return if_true() if decided else if_false()
+    """A branch over values, of which the opaque ones lose their text."""
+
+    def carried(side: Callable[[], list[Value]]) -> Callable[[], list[Value | None]]:
+        return lambda: [None if isinstance(x, Opaque) else x for x in side()]
+
+    results = branch(truth(predicate), carried(if_true), carried(if_false))
     return [Opaque() if x is None else x for x in results]
 
 
-def _truth(x: Value) -> SDVariable:
+def truth(x: Value) -> SDVariable:
     if not isinstance(x, SDVariable):
         raise UnsupportedError("a condition must be a number or a truth value")
     if x.dtype == bool:
         return x
     return base.size(x) > 0 if x.type.sizes else x != 0
-
-
-def _carried(values: Sequence[Value]) -> list[Value | None]:
-    return [None if isinstance(x, Opaque) else x for x in values]
-
-
-def _restored(carried: Sequence[Value | None], original: Sequence[Value]) -> list[Value]:
-    return [was if x is None else x for x, was in zip(carried, original)]
 
 
 def _value_at(port: Port, known: _Known) -> Value:

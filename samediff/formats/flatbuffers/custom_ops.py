@@ -7,9 +7,10 @@ from functools import partial
 from typing import Any, TypeVar
 
 from samediff.errors import UnsupportedError
-from samediff.formats.dataflow.known import number, sizes
 from samediff.formats.flatbuffers.schema import dtype_of
 from samediff.formats.flatbuffers.table import RULES
+from samediff.formats.importing.idioms import choice
+from samediff.formats.importing.known import number, sizes
 from samediff.formats.tensorflow.rules import RULES as TENSORFLOW
 from samediff.formats.tensorflow.rules import lists, shaping
 from samediff.graph.dtypes import FLOAT32, DataType
@@ -73,14 +74,12 @@ def _padded(given: Sequence[T], *defaults: T) -> list[T]:
 
 
 def _choice(code: int, choices: Sequence[T], role: str) -> T:
-    if not 0 <= code < len(choices):
-        raise UnsupportedError(f"the {role} {code} is not supported")
-    return choices[code]
+    return choice(code, dict(enumerate(choices)), role)
 
 
 def _given(ints: Ints, tensor: SDVariable | None) -> list[Any]:
     """Integers that may come as an input, or else as arguments."""
-    return list(ints) if tensor is None else sizes(tensor)
+    return list(ints) if tensor is None else list(sizes(tensor, signed=True))
 
 
 # Shapes. An argument that only names the result's dtype is left aside: the result records it.
@@ -135,7 +134,8 @@ def _gather(x: SDVariable, *inputs: SDVariable, ints: Ints = (0,)) -> SDVariable
 
 @RULES("slice")
 def _slice(x: SDVariable, *block: SDVariable, ints: Ints = ()) -> SDVariable:
-    return base.slice(x, *map(sizes, block) if block else (ints[: x.ndim], ints[x.ndim :]))
+    begin, counts = [sizes(v, signed=True) for v in block] or (ints[: x.ndim], ints[x.ndim :])
+    return base.slice(x, begin, counts)
 
 
 @RULES("stridedslice", "strided_slice")

@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from samediff.formats.dataflow.known import numbers
 from samediff.formats.flatbuffers.schema import FlatNode
 from samediff.formats.flatbuffers.table import RULES
-from samediff.formats.tensorflow.rules.elementwise import divide, divide_no_nan, truncate_divide
+from samediff.formats.importing.idioms import divide
+from samediff.formats.importing.known import numbers
+from samediff.formats.tensorflow.rules.elementwise import divide_no_nan, truncate_divide
 from samediff.graph.dtypes import Array
 from samediff.graph.variable import SDVariable, constant
 from samediff.ops import base, math, nn

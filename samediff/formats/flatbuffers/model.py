@@ -13,7 +13,8 @@ from samediff.formats.flatbuffers import legacy_ops
 from samediff.formats.flatbuffers.schema import FlatGraph, FlatNode, FlatVariable, Role, read_graph
 from samediff.formats.flatbuffers.table import RULES
 from samediff.formats.flatbuffers.training import restore_training
-from samediff.formats.importing import DeclaredShape, GraphBuilder
+from samediff.formats.importing.builder import DeclaredShape, GraphBuilder
+from samediff.formats.importing.guard import expect_nodes
 from samediff.graph.dtypes import DataType, is_inexact
 from samediff.training.state import TrainingState
 
@@ -37,6 +38,7 @@ def import_model(
     flat, graph = read_graph(data), state.graph
     nodes = _Reader(flat).nodes()
     require_supported(RULES, [nodes])
+    expect_nodes(len(nodes))
     builder = GraphBuilder(graph, [x.name for x in flat.variables], input_shapes)
     tensors = Translator(RULES, builder, nodes).record_graph()
     read = {port for node in nodes.values() for port in node.inputs}

@@ -1,5 +1,5 @@
 """The table of rules. A custom op's attributes are its vectors `ints`, `floats` and `bools`."""
 
-from samediff.formats.importing import Rules
+from samediff.formats.importing.rules import Rules
 
 RULES = Rules("SameDiff")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,8 @@ import onnx
 from google.protobuf.message import DecodeError
 
 from samediff.errors import FileFormatError, NewerFileError
-from samediff.formats.importing import read_source
+from samediff.formats.importing.builder import read_source
+from samediff.formats.importing.guard import claim_implied
 from samediff.formats.onnx.dtypes import dtype_of
 from samediff.graph.dtypes import Array
 
@@ -64,6 +66,7 @@ class ModelFile:
 
     def sparse_array(self, sparse: Any) -> Array:
         values, places = self.array(sparse.values), self.array(sparse.indices)
+        claim_implied(math.prod(sparse.dims) * values.itemsize)
         dense = np.zeros(tuple(sparse.dims), values.dtype)
         try:
             (dense if places.ndim > 1 else dense.reshape(-1))[(*np.atleast_2d(places.T),)] = values

@@ -12,8 +12,8 @@ import numpy as np
 import onnx
 
 from samediff.errors import FileFormatError, UnsupportedError
-from samediff.formats.folding import KnownValues
-from samediff.formats.importing import DeclaredShape, GraphBuilder, Source, importing_node
+from samediff.formats.importing.builder import DeclaredShape, GraphBuilder, Source
+from samediff.formats.importing.guard import expect_nodes, importing_node
 from samediff.formats.onnx.dtypes import CODES, dtype_of
 from samediff.formats.onnx.files import ModelFile, domain_of, opsets_of
 from samediff.formats.onnx.node import Node
@@ -73,7 +73,6 @@ class Subgraph:
 class Reader:
     def __init__(self, source: Source) -> None:
         self._file = file = ModelFile(source)
-        self._known = KnownValues()
         self._functions = {(domain_of(f), f.name, f.overload): f for f in file.model.functions}
 
     def read(
@@ -81,6 +80,7 @@ class Reader:
     ) -> None:
         source, opsets = self._file.model.graph, opsets_of(self._file.model)
         RULES.require_supported(self._ops_without_bodies(source.node, opsets, set()))
+        expect_nodes(sum(map(_node_count, (source, *self._functions.values()))))
         names = [x.name for x in (*source.input, *source.initializer)]
         names += [name for node in source.node for name in node.output]
         builder = GraphBuilder(graph, names, input_shapes)
@@ -153,7 +153,7 @@ class Reader:
             )
         RULES.require_supported([_full_name(node)])
         attributes = {name: self._value(a, frame) for name, a in given.items()}
-        context = Node(opset, len(node.output), self._known)
+        context = Node(opset, len(node.output))
         return RULES.apply(_full_name(node), inputs, attributes, context)
 
     def _call(
@@ -187,6 +187,10 @@ class Reader:
             return value
 
         return converted(onnx.helper.get_attribute_value(attribute))
+
+
+def _node_count(graph: Any) -> int:
+    return sum(1 + sum(_node_count(a.g) for a in node.attribute) for node in graph.node)
 
 
 def _declared(x: onnx.ValueInfoProto) -> tuple[Any, DeclaredShape]:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from samediff.errors import UnknownNameError, suggest
 from samediff.formats.dataflow.nodes import Function, Node, Nodes, Port
 from samediff.formats.dataflow.translation import Translator, require_supported
-from samediff.formats.importing import DeclaredShape, GraphBuilder
+from samediff.formats.importing.builder import DeclaredShape, GraphBuilder
 from samediff.formats.tensorflow.protos import parse_graph, port_named
 from samediff.formats.tensorflow.rules import RULES
 from samediff.graph.graph import Graph

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from samediff.errors import FileFormatError, UnsupportedError
+from samediff.errors import FileFormatError
 from samediff.extras import import_extra
 from samediff.formats.dataflow.nodes import Function, Node, Nodes, Opaque, Port, by_name
 from samediff.formats.dataflow.recovery import MARKERS, PARAMETER
-from samediff.formats.importing import importing_node
+from samediff.formats.importing.guard import claim_implied, expect_nodes, importing_node
 from samediff.graph.dtypes import Array, DataType, as_dtype, is_half, real_dtype
 
 # For each number of a DataType, our dtype and the field of a TensorProto that lists its values.
@@ -107,6 +107,7 @@ def _function(function: Any) -> Function:
 
 
 def _node(node: Any, ops: Mapping[str, str]) -> Node:
+    expect_nodes(1)
     with importing_node(node.op, node.name):
         attributes = {k: _attribute(v) for k, v in node.attr.items() if not k.startswith("_")}
     marker = node.op.removeprefix("Ref")
@@ -162,11 +163,12 @@ def _tensor(tensor: Any) -> Array | Opaque:
         listed = np.array(getattr(tensor, _DTYPES[tensor.dtype % _REFERENCE][1]), stored).view(
             dtype
         )
+        claim_implied((count - listed.size) * dtype.itemsize)
         if not listed.size or not count:
             return np.zeros(shape, dtype)
         # The last value stands for all that are left out.
         return np.pad(listed, (0, count - listed.size), "edge").reshape(shape)
+    except FileFormatError:
+        raise
     except (ValueError, OverflowError) as error:
         raise FileFormatError(f"its values do not fit {dtype}{shape}: {error}") from None
-    except MemoryError:
-        raise UnsupportedError(f"a constant of shape {shape} does not fit in memory") from None

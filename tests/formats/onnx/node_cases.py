@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import sys
 import warnings
 from collections import Counter
@@ -17,12 +16,6 @@ from samediff import SameDiff, import_onnx
 from samediff.errors import UnsupportedError
 from samediff.formats.onnx.dtypes import CODES
 
-# Cases whose expected values we do not give, for the reasons in docs/onnx.md.
-DISPUTED = (
-    "logsoftmax_small_log_probability.*_expanded(_ver18)?$"
-    "|attention_4d_causal_fp16"
-    "|averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
-)
 _RANDOM = {"Bernoulli", "RandomUniformLike"}
 
 
@@ -63,9 +56,7 @@ def results_of(sd: SameDiff, case: Any, inputs: list[Any]) -> list[np.ndarray]:
 
 
 def outcome(case: Any, backend: str = "numpy") -> str:
-    """One of "passed", "refused", "random" and "disputed". A wrong result raises."""
-    if re.search(DISPUTED, case.name):
-        return "disputed"
+    """One of "passed", "refused" and "random". A wrong result raises."""
     try:
         sd = import_onnx(case.model, backend=backend)
     except UnsupportedError:

@@ -176,6 +176,47 @@ def test_loops_run_and_have_gradients(condition, steps, backend):
     assert slope.tolist() == [2**steps + 2 * x * (2**steps - 1) for x in (1, 2)]
 
 
+@pytest.mark.parametrize("condition", ["Identity(go)", "Less(i, one)"])
+def test_a_loop_variable_may_grow(condition):
+    text = f"""(int64 n, float[m] x) => (float[?] y) <bool yes = {{1}}, int64 one = {{1}}> {{
+        y = Loop(n, yes, x) <body = b (i, go, v) => (on, w) {{
+            w = Concat <axis = 0> (v, x)
+            on = {condition}
+        }}>
+    }}"""
+    sd = import_onnx(model_of(text), "numpy").dup()
+    assert sd["y"].eval({"n": 2, "x": [1, 2]}).tolist() == [1, 2] * 3
+
+
+def test_a_condition_on_weights_follows_them():
+    text = """() => (float y) <float w = {1}, float zero = {0}> {
+        c = Greater(w, zero)
+        y = If(c) <then_branch = t () => (r) { r = Add(w, w) },
+                   else_branch = e () => (r) { r = Neg(w) }>
+    }"""
+    sd = import_onnx(model_of(text), "numpy", trainable=["w"])
+    sd["w"].set_array(-3)
+    assert sd["y"].eval() == 3
+
+
+def test_the_logarithm_of_a_sum_of_exponentials_keeps_small_terms():
+    text = "(float[2] x) => (y) { e = Exp(x)  s = ReduceSum <keepdims = 0> (e)  y = Log(s) }"
+    y = import_onnx(model_of(text), "numpy")["y"]
+    assert y.eval({"x": [0, -30]}) == pytest.approx(np.exp(-30), rel=1e-6, abs=0)
+    assert y.eval({"x": [0, 1000]}) == 1000
+
+
+def test_a_float16_softmax_may_be_longer_than_float16_counts():
+    sd = import_onnx(model_of("(float16[n] x) => (y) { y = Softmax(x) }"), "numpy")
+    assert set(sd["y"].eval({"x": np.zeros(2**17)})) == {2**-17}
+
+
+def test_a_long_computation_of_a_shape_needs_no_recursion():
+    steps = " ".join(f"s{i + 1} = Neg(s{i})" for i in range(1000))
+    text = f"(float[n, 2] x) => (y) {{ s0 = Shape(x) {steps} y = ConstantOfShape(s1000) }}"
+    assert import_onnx(model_of(text))["y"].shape == ("n", 2)
+
+
 IMAGE = floats(2, 4, 5, 6)
 # The opset, the nodes from x to y, and the other inputs. onnxruntime is the reference.
 FORMS = [

@@ -1,5 +1,6 @@
 """ONNX's own node tests: none may give a wrong result, and few may be refused."""
 
+import re
 from collections import Counter
 
 import pytest
@@ -37,15 +38,15 @@ def test_a_sample():
     assert counts["passed"] > 0.8 * counts.total()
 
 
-@pytest.mark.slow
-def test_all():
-    assert outcomes(sample(1), "numpy")["passed"] > 0.95 * sum(map(has_our_types, cases()))
+def test_the_cases_at_the_edge_of_rounding_or_of_the_standard():
+    edge = "small_log_probability.*axis_1_expanded$|4d_causal_fp16$|large.*pad_is_1.*True"
+    chosen = [case for case in cases() if re.search(edge, case.name)]
+    assert outcomes(chosen, "numpy") == {"passed": 4, "refused": 1}
 
 
 @pytest.mark.slow
-def test_a_sample_in_native_code():
-    counts = outcomes(sample(13), "native")
-    assert counts["passed"] > 0.8 * counts.total()
+def test_all(backend):
+    assert outcomes(sample(1), backend)["passed"] > 0.95 * sum(map(has_our_types, cases()))
 
 
 @pytest.mark.slow

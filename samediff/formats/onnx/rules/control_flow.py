@@ -2,54 +2,43 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from samediff.errors import ArgumentError, UnsupportedError
-from samediff.formats.onnx.node import Node, rule, scalar
-from samediff.graph.dtypes import (
-    INT64,
+from samediff.formats.importing.control_flow import (
+    SizesChange,
+    branch,
+    changed_axes,
+    known_truth,
+    loop,
 )
+from samediff.formats.importing.guard import few
+from samediff.formats.importing.idioms import scalar
+from samediff.formats.importing.known import number, size, sizes
+from samediff.formats.onnx.dtypes import dtype_of
+from samediff.formats.onnx.node import Node, rule
+from samediff.graph.dtypes import INT64
 from samediff.graph.replay import Body
-from samediff.graph.shapes import (
-    normalize_axis,
-)
-from samediff.graph.sizes import (
-    positive,
-)
+from samediff.graph.shapes import normalize_axis
+from samediff.graph.sizes import positive
 from samediff.graph.variable import SDVariable, constant
 from samediff.ops import base
-from samediff.ops.control_flow import if_cond, scan, while_loop
+from samediff.ops.control_flow import scan
 from samediff.ops.tensor_array import tensor_array
 
 
 @rule("If", op="if_cond")
-def branch(condition: SDVariable, *, node: Node, then_branch: Any, else_branch: Any) -> Any:
-    """A known condition picks its branch now, so the other may have any shapes."""
-    known = node.ints(condition)
-    if known is not None:
-        return then_branch() if known[0] else else_branch()
-    sides = (then_branch, else_branch)
-    pairs = list(zip(*(_sketch(side, []) for side in sides)))
-    if all(a.type.sizes == b.type.sizes for a, b in pairs):
-        return if_cond(condition, *sides)
-    if any(a.ndim != b.ndim for a, b in pairs):
-        raise UnsupportedError("the results of its branches differ in rank")
-
-    def through(finish: Callable[[list[SDVariable]], Any]) -> Any:
-        return if_cond(condition, lambda: finish(then_branch()), lambda: finish(else_branch()))
-
-    # Our branches agree in shape, so a first one finds the shapes that the second then gives.
-    shapes = list(map(node.sizes, through(lambda ys: list(map(base.shape, ys)))))
-    return through(lambda ys: list(map(base.reshape, ys, shapes)))
-
-
-def _sketch(body: Callable[..., Any], like: Sequence[SDVariable]) -> Sequence[SDVariable]:
-    """The results of a body that is recorded only for their types."""
-    return Body.trace(lambda *xs: _tensors(body(*xs)), [x.type for x in like]).results
+def if_(condition: SDVariable, *, then_branch: Any, else_branch: Any) -> Any:
+    if (known := known_truth(condition)) is not None:  # Only then can sequences come out.
+        return then_branch() if known else else_branch()
+    return branch(
+        scalar(condition), lambda: _tensors(then_branch()), lambda: _tensors(else_branch())
+    )
 
 
 def _tensors(values: Sequence[Any]) -> list[SDVariable]:
@@ -68,11 +57,10 @@ def _passes_on_condition(body: Any) -> bool:
 
 
 @rule("Loop", op="while_loop")
-def loop(
+def loop_(
     limit: SDVariable | None = None,
     condition: SDVariable | None = None,
     *initial: SDVariable,
-    node: Node,
     body: Any,
 ) -> list[SDVariable]:
     state, true = _tensors(initial), constant(True)
@@ -81,28 +69,44 @@ def loop(
         going, *results = _tensors(body(i, true, *state))
         return scalar(going), results[: len(state)], results[len(state) :]
 
-    counted = condition is None or (
-        node.ints(condition) == (1,) and _passes_on_condition(body.proto)
-    )
-    if limit is not None and counted:
-        steps = base.range(positive(node.sizes(limit, signed=True)[0]))
-        final, stacks = scan(lambda state, i: step(i, state)[1:], state, steps)
-        return [*final, *stacks]
-    if condition is None:
+    def steady_step(state: Sequence[SDVariable], i: SDVariable) -> tuple[Any, Any]:
+        _, following, items = step(i, state)
+        if changed_axes(state, following):
+            raise SizesChange
+        return following, items
+
+    counted = condition is None or (known_truth(condition) and _passes_on_condition(body.proto))
+    if limit is None and condition is None:
         raise UnsupportedError("a loop with neither a limit nor a condition never ends")
-    items = _sketch(lambda i, *state: step(i, state)[2], [constant(0, INT64), *state])
-    lists = [tensor_array(y.dtype) for y in items]
+    if limit is not None and counted:
+        steps = base.range(positive(size(limit, signed=True)))
+        with suppress(SizesChange):  # Only a while loop allows that.
+            final, stacks = scan(steady_step, state, steps)
+            return [*final, *stacks]
 
-    def advance(i: SDVariable, _: SDVariable, state: Any, lists: Any) -> list[Any]:
-        going, state, items = step(i, state)
-        return [i + 1, going, state, [written.write(i, y) for written, y in zip(lists, items)]]
+    def advance(i: SDVariable, _: SDVariable, *carried: Any) -> list[Any]:
+        going, following, items = step(i, carried[: len(state)])
+        lists = [written.write(i, y) for written, y in zip(carried[len(state) :], items)]
+        return [i + 1, true if counted else going, *following, *lists]
 
-    *_, final, lists = while_loop(
-        [constant(0, INT64), scalar(condition), state, lists],
+    zero = constant(0, INT64)
+    codes = [y.type.tensor_type.elem_type for y in body.proto.output[1 + len(state) :]]
+    if all(codes):
+        dtypes = list(map(dtype_of, codes))
+    else:
+        sketch = Body.trace(lambda i, *xs: step(i, xs)[2], [x.type for x in (zero, *state)])
+        dtypes = [y.dtype for y in sketch.results]
+    _, _, *results = loop(
+        [
+            zero,
+            true if condition is None else scalar(condition),
+            *state,
+            *map(tensor_array, dtypes),
+        ],
         lambda i, going, *_: going if limit is None else going & (i < scalar(limit)),
         advance,
     )
-    return [*final, *(written.stack() for written in lists)]
+    return [*results[: len(state)], *(written.stack() for written in results[len(state) :])]
 
 
 @rule("Scan", op="scan")
@@ -144,8 +148,8 @@ class Tensors:
 
     items: tuple[SDVariable, ...]
 
-    def place(self, position: SDVariable, node: Node, spare: int = 0) -> int:
-        place, count = int(node.constant(position, "the position").item()), len(self.items)
+    def place(self, position: SDVariable, spare: int = 0) -> int:
+        place, count = int(number(position)), len(self.items)
         if not -count <= place < count + spare:
             raise ArgumentError(f"position {place} is out of range for {count} tensors")
         return place + count if place < 0 else place
@@ -154,34 +158,33 @@ class Tensors:
 rule("SequenceConstruct")(lambda *xs: Tensors(xs))
 rule("SequenceEmpty")(lambda *, dtype=1: Tensors(()))
 rule("SequenceLength")(lambda xs: np.array(len(xs.items), INT64))
-rule("SequenceAt")(lambda xs, position, *, node: xs.items[xs.place(position, node)])
+rule("SequenceAt")(lambda xs, position: xs.items[xs.place(position)])
 
 
 @rule("SequenceInsert")
-def insert(
-    xs: Tensors, x: SDVariable, position: SDVariable | None = None, *, node: Node
-) -> Tensors:
-    place = len(xs.items) if position is None else xs.place(position, node, spare=1)
+def insert(xs: Tensors, x: SDVariable, position: SDVariable | None = None) -> Tensors:
+    place = len(xs.items) if position is None else xs.place(position, spare=1)
     return Tensors((*xs.items[:place], x, *xs.items[place:]))
 
 
 @rule("SequenceErase")
-def erase(xs: Tensors, position: SDVariable | None = None, *, node: Node) -> Tensors:
-    place = xs.place(constant(-1) if position is None else position, node)
+def erase(xs: Tensors, position: SDVariable | None = None) -> Tensors:
+    place = xs.place(constant(-1) if position is None else position)
     return Tensors(xs.items[:place] + xs.items[place + 1 :])
 
 
 @rule("SplitToSequence")
 def split_to_sequence(
-    x: SDVariable, split: SDVariable | None = None, *, node: Node, axis: int = 0, keepdims: int = 1
+    x: SDVariable, split: SDVariable | None = None, *, axis: int = 0, keepdims: int = 1
 ) -> Tensors:
     if split is not None and split.ndim:
-        return Tensors(base.split_v(x, node.sizes(split), axis))
+        return Tensors(base.split_v(x, sizes(split), axis))
+    each = 1 if split is None else number(split)
+    length = int(x.sizes[normalize_axis(axis, x.ndim)])
+    count = few(-(-length // each))
     if split is None and not keepdims:
         return Tensors(base.unstack(x, axis))
-    each = 1 if split is None else int(node.constant(split, "split"))
-    length = int(x.sizes[normalize_axis(axis, x.ndim)])
-    return Tensors(base.split_v(x, [min(each, length - i) for i in range(0, length, each)], axis))
+    return Tensors(base.split_v(x, [min(each, length - i * each) for i in range(count)], axis))
 
 
 @rule("ConcatFromSequence")

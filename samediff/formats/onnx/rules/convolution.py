@@ -6,20 +6,13 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from samediff.errors import FileFormatError
-from samediff.formats.onnx.node import Node, choice, rule
-from samediff.graph.dtypes import (
-    BOOL,
-    INT64,
-)
-from samediff.graph.shapes import (
-    require_equal,
-)
-from samediff.graph.sizes import (
-    Dim,
-    positive,
-    product,
-)
+from samediff.errors import FileFormatError, UnsupportedError
+from samediff.formats.importing.idioms import choice
+from samediff.formats.importing.known import sizes
+from samediff.formats.onnx.node import Node, rule
+from samediff.graph.dtypes import BOOL, INT64
+from samediff.graph.shapes import require_equal
+from samediff.graph.sizes import Dim, positive, product
 from samediff.graph.variable import SDVariable
 from samediff.ops import base, cnn
 from samediff.ops.primitives.arithmetic import where
@@ -133,7 +126,19 @@ def max_pool(x: SDVariable, *, node: Node, storage_order: int = 0, **window: Any
 
 @rule("AveragePool", op=cnn.avg_pooling, passes_to=_pooling)
 def average_pool(x: SDVariable, *, count_include_pad: int = 0, **window: Any) -> SDVariable:
-    return cnn.avg_pooling(x, count_include_pad=bool(count_include_pad), **_pooling(x, **window))
+    """Is what `ceil_mode` adds padding? Not in PyTorch, to which the standard refers.
+
+    PyTorch has no dilated form, and there ONNX's reference and onnxruntime disagree.
+    """
+    settings = _pooling(x, **window)
+    y = cnn.avg_pooling(x, count_include_pad=bool(count_include_pad), **settings)
+    is_open = count_include_pad and settings["ceil_mode"] and max(settings["dilation"]) > 1
+    if is_open and y.sizes != average_pool(x, **window | {"ceil_mode": 0}).sizes:
+        raise UnsupportedError(
+            "the standard does not say whether count_include_pad counts the part of a dilated"
+            " window that ceil_mode lets hang over"
+        )
+    return y
 
 
 @rule("LpPool", passes_to=_pooling)
@@ -166,7 +171,6 @@ def max_unpool(
     places: SDVariable,
     output_shape: SDVariable | None = None,
     *,
-    node: Node,
     kernel_shape: Ints,
     pads: Ints = (),
     strides: Ints = (),
@@ -174,7 +178,7 @@ def max_unpool(
     rank = x.ndim - 2
     axes = zip(x.sizes[2:], kernel_shape, strides or (1,) * rank, margins(pads, rank))
     shape = (*x.sizes[:2], *((n - 1) * stride + k - sum(pair) for n, k, stride, pair in axes))
-    shape = shape if output_shape is None else node.sizes(output_shape)
+    shape = shape if output_shape is None else sizes(output_shape)
     return base.scatter_update(base.zeros(product(shape), x.dtype), places, x).reshape(shape)
 
 
@@ -184,13 +188,12 @@ def col2im(
     image_shape: SDVariable,
     block_shape: SDVariable,
     *,
-    node: Node,
     dilations: Ints = (),
     pads: Ints = (),
     strides: Ints = (),
 ) -> SDVariable:
     """Our op takes two axes and a declared block, and ONNX's any."""
-    space, block = node.sizes(image_shape), node.sizes(block_shape)
+    space, block = sizes(image_shape), sizes(block_shape)
     rank, (batch, rows, _) = len(space), columns.sizes
     strides, dilations = strides or (1,) * rank, dilations or (1,) * rank
     # The place in the flattened image of each (element of a block, block), or the spare last one.

@@ -9,21 +9,13 @@ import numpy as np
 
 from samediff import ops
 from samediff.errors import FileFormatError, UnsupportedError
+from samediff.formats.importing.idioms import in_dtype, scalar
+from samediff.formats.importing.known import known_elements, known_ints, size, sizes
 from samediff.formats.onnx.dtypes import dtype_of
-from samediff.formats.onnx.node import Node, as_dtype_of, rule, scalar
-from samediff.graph.dtypes import (
-    BOOL,
-    FLOAT32,
-    INT64,
-    Array,
-    is_integer,
-)
-from samediff.graph.shapes import (
-    require_rank,
-)
-from samediff.graph.sizes import (
-    Shape,
-)
+from samediff.formats.onnx.node import Node, rule
+from samediff.graph.dtypes import BOOL, FLOAT32, INT64, Array, is_integer
+from samediff.graph.shapes import require_rank
+from samediff.graph.sizes import Shape
 from samediff.graph.variable import SDVariable
 from samediff.ops import base
 from samediff.ops.primitives.arithmetic import where
@@ -51,8 +43,8 @@ def literal(
 
 
 @rule("ConstantOfShape", op=base.fill)
-def constant_of_shape(shape: SDVariable, *, node: Node, value: Array | None = None) -> SDVariable:
-    return base.fill(node.sizes(shape), np.float32(0) if value is None else value.reshape(()))
+def constant_of_shape(shape: SDVariable, *, value: Array | None = None) -> SDVariable:
+    return base.fill(sizes(shape), np.float32(0) if value is None else value.reshape(()))
 
 
 @rule("EyeLike", op=ops.math.eye)
@@ -64,22 +56,22 @@ def eye_like(x: SDVariable, *, dtype: int | None = None, k: int = 0) -> SDVariab
 
 @rule("Range", op=base.range)
 def range_(
-    start: SDVariable, limit: SDVariable, delta: SDVariable, *, node: Node, stash_type: int = 1
+    start: SDVariable, limit: SDVariable, delta: SDVariable, *, stash_type: int = 1
 ) -> SDVariable:
     def argument(x: SDVariable) -> Any:
         if is_integer(x.dtype):
-            known = node.known.elements(x)[0]
+            known = known_elements(x)[0]
             return scalar(x) if known is None else known
-        return as_dtype_of(scalar(x), x if x.itemsize > 2 else dtype_of(stash_type))
+        return in_dtype(scalar(x), x if x.itemsize > 2 else dtype_of(stash_type))
 
     return base.range(*map(argument, (start, limit, delta)), dtype=start.dtype)
 
 
 @rule("OneHot", op=base.one_hot)
 def one_hot(
-    indices: SDVariable, depth: SDVariable, values: SDVariable, *, node: Node, axis: int = -1
+    indices: SDVariable, depth: SDVariable, values: SDVariable, *, axis: int = -1
 ) -> SDVariable:
-    count, places = node.size(depth), as_dtype_of(indices, INT64)
+    count, places = size(depth), in_dtype(indices, INT64)
     places = where(places < 0, places + count, places)
     return base.one_hot(places, count, axis, values[1], values[0], values.dtype)
 
@@ -123,7 +115,7 @@ def dropout(
     seed: int | None = None,
 ) -> list[Any]:
     """The model's own `training` input decides, not the mode of the call."""
-    if training is None or node.ints(training) == (0,):
+    if training is None or known_ints(training) == (0,):
         mask_dtype = BOOL if node.opset >= 10 else x.dtype
         return [x, *(base.ones_like(x, mask_dtype) for _ in range(1, node.output_count))]
     if seed is not None:

@@ -7,18 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from samediff.errors import FileFormatError, UnsupportedError
+from samediff.errors import FileFormatError
+from samediff.formats.importing.idioms import choice, divide, in_dtype, scalar
 from samediff.formats.onnx.dtypes import dtype_of
-from samediff.formats.onnx.node import Node, as_dtype_of, choice, rule, scalar
-from samediff.graph.dtypes import (
-    is_inexact,
-    is_integer,
-)
-from samediff.graph.sizes import (
-    never_negative,
-)
+from samediff.formats.onnx.node import rule
+from samediff.graph.dtypes import BOOL
 from samediff.graph.variable import SDVariable
-from samediff.ops import base, nn
+from samediff.ops import base, bitwise, math, nn
 from samediff.ops.dispatch import UFUNCS
 from samediff.ops.primitives.arithmetic import where
 
@@ -29,7 +24,7 @@ _UFUNCS = {
     "BitwiseXor": "bitwise_xor", "Ceil": "ceil", "Cos": "cos", "Cosh": "cosh", "Equal": "equal",
     "Erf": "erf", "Exp": "exp", "Expm1": "expm1", "Floor": "floor", "Greater": "greater",
     "GreaterOrEqual": "greater_equal", "IsNaN": "isnan", "Less": "less",
-    "LessOrEqual": "less_equal", "Log": "log", "Log1p": "log1p", "Mul": "multiply",
+    "LessOrEqual": "less_equal", "Log1p": "log1p", "Mul": "multiply",
     "Neg": "negative", "Not": "logical_not", "Or": "logical_or", "Reciprocal": "reciprocal",
     "Round": "rint", "Sign": "sign", "Sin": "sin", "Sinh": "sinh", "Sqrt": "sqrt",
     "Sub": "subtract", "Tan": "tan", "Tanh": "tanh", "Xor": "logical_xor",
@@ -50,20 +45,18 @@ rule("Min", op="minimum")(lambda *xs: reduce(np.minimum, xs))
 rule("Mean")(lambda *xs: reduce(np.add, xs) / len(xs))
 
 
-@rule("Div", op="divide")
-def divide(a: SDVariable, b: SDVariable, *, node: Node) -> Any:
-    """Integers round toward zero. For sizes that is `//`, which folds."""
-    if not is_integer(a.dtype):
-        return a / b
-    if _holds_sizes(a, node) and _holds_sizes(b, node):
-        return a // b
-    return (a - np.fmod(a, b)) // b
+rule("Div", op="divide")(divide)
 
 
-def _holds_sizes(x: SDVariable, node: Node) -> bool:
-    if x.type.sizes not in ((), *((n,) for n in range(9))):
-        return False
-    return all(n is not None and never_negative(n) for n in node.known.elements(x))
+@rule("Log", op=UFUNCS["log"])
+def logarithm(x: SDVariable) -> SDVariable:
+    """That of a sum of exponentials is taken as one op, which keeps what the sum rounds away."""
+    total = x.creator
+    power = total.args[0].creator if isinstance(total, base.sum.op_class) else None
+    if total is None or power is None or power.op_name != "exp":
+        return math.log(x)
+    settings = total.properties
+    return math.log_sum_exp(power.args[0], settings["axis"], keepdims=settings["keepdims"])
 
 
 @rule("Mod", op="remainder")
@@ -73,7 +66,7 @@ def modulo(a: SDVariable, b: SDVariable, *, fmod: int = 0) -> Any:
 
 @rule("Pow", op="power")
 def power(x: SDVariable, y: SDVariable) -> SDVariable:
-    return as_dtype_of(x**y, x)
+    return in_dtype(x**y, x)
 
 
 @rule("BitShift")
@@ -117,9 +110,7 @@ def bit_cast(x: SDVariable, *, to: int) -> SDVariable:
     dtype = dtype_of(to)
     if dtype.itemsize != x.itemsize:
         raise FileFormatError(f"{x.dtype} and {dtype} differ in width")
-    if dtype != x.dtype and (is_inexact(dtype) or is_inexact(x.dtype)):
-        raise UnsupportedError("the bits of floats cannot be read or written")
-    return x.astype(dtype)
+    return x.astype(BOOL) if dtype == BOOL else bitwise.bitcast(x, dtype)
 
 
 @rule("LeakyRelu", op=nn.leaky_relu)

@@ -11,24 +11,14 @@ from typing import Any
 import numpy as np
 
 from samediff import ops
-from samediff.errors import ArgumentError, FileFormatError
-from samediff.formats.onnx.node import Node, as_dtype_of, choice, rule, scalar
+from samediff.errors import ArgumentError, FileFormatError, UnsupportedError
+from samediff.formats.importing.idioms import choice, in_dtype, keys_weight, per_channel, scalar
+from samediff.formats.importing.known import known_array, size, sizes
+from samediff.formats.onnx.node import Node, rule
 from samediff.formats.onnx.rules.convolution import Ints, margins
-from samediff.formats.onnx.rules.layers import per_channel
-from samediff.graph.dtypes import (
-    FLOAT64,
-    INT64,
-    is_integer,
-    widened,
-)
-from samediff.graph.shapes import (
-    normalize_axes,
-    require_equal,
-)
-from samediff.graph.sizes import (
-    Dim,
-    product,
-)
+from samediff.graph.dtypes import FLOAT64, INT64, is_integer, widened
+from samediff.graph.shapes import normalize_axes, require_equal
+from samediff.graph.sizes import Dim, product
 from samediff.graph.variable import SDVariable, as_variable, constant
 from samediff.ops import base
 from samediff.ops.control_flow import scan
@@ -41,6 +31,7 @@ _COORDINATES = (
     "pytorch_half_pixel",
     "align_corners",
     "asymmetric",
+    "tf_crop_and_resize",
 )
 _POLICIES = {"stretch": None, "not_larger": np.min, "not_smaller": np.max}
 
@@ -60,20 +51,20 @@ def resize(
     mode: str = "nearest",
     nearest_mode: str = "round_prefer_floor",
 ) -> SDVariable:
-    """The region and `extrapolation_value` serve only "tf_crop_and_resize", which is refused."""
+
     if node.opset < 11:
         given, coordinate_transformation_mode, nearest_mode = (None, *given), "asymmetric", "floor"
-    choice(
-        coordinate_transformation_mode,
-        dict.fromkeys(_COORDINATES),
-        "coordinate_transformation_mode",
-    )
-    _, scales, sizes = (
+    choice(coordinate_transformation_mode, dict.fromkeys(_COORDINATES), "the coordinates")
+    region, scales, shape = (
         None if v is None or v.size == 0 else v for v in (*given, None, None, None)[:3]
     )
     axes = normalize_axes(axes, x.ndim)
     old = [x.sizes[axis] for axis in axes]
-    new, factors = _targets(old, scales, sizes, keep_aspect_ratio_policy, node)
+    new, factors = _targets(old, scales, shape, keep_aspect_ratio_policy)
+    if coordinate_transformation_mode == "tf_crop_and_resize":
+        if mode != "linear" or antialias or region is None or shape is None:
+            raise UnsupportedError("a crop must be linear, have a roi and sizes, and no antialias")
+        return _in_own_dtype(_cropped(x, axes, new, region, extrapolation_value), x)
     if coordinate_transformation_mode == "align_corners" and not antialias:
         factors = None  # The corners match whatever the scales were before rounding.
     changed = [
@@ -93,21 +84,43 @@ def resize(
         cubic_coefficient=cubic_coeff_a,
         scales=factors and [factors[i] for i in changed],
     )
-    return as_dtype_of(np.rint(y) if is_integer(x.dtype) and y.dtype != x.dtype else y, x)
+    return _in_own_dtype(y, x)
+
+
+def _in_own_dtype(y: SDVariable, x: SDVariable) -> SDVariable:
+    return in_dtype(np.rint(y) if is_integer(x.dtype) and y.dtype != x.dtype else y, x)
+
+
+def _cropped(
+    x: SDVariable, axes: Ints, lengths: Sequence[Dim], region: SDVariable, outside: float
+) -> SDVariable:
+    """`region` lists where each axis starts, then where each ends, as shares of its length."""
+    inside = constant(True)
+    for axis, length, start, end in zip(axes, lengths, *region.reshape(2, -1)):
+        steps, last = as_variable(length - 1), as_variable(x.sizes[axis] - 1)
+        shares = where(steps > 0, base.range(length, dtype=FLOAT64) / steps, 0.5)
+        places = (start + shares * (end - start)) * last
+        inside = inside & per_channel((places >= 0) & (places <= last), x, axis)
+        below, above = (
+            per_channel(weight, x, axis) * base.gather(x, p.clip(0, last).astype(INT64), axis)
+            for p, weight in _taps(places, "linear")
+        )
+        x = below + above
+    return where(inside, x, outside)
 
 
 def _targets(
-    old: Sequence[Dim], scales: SDVariable | None, sizes: SDVariable | None, policy: str, node: Node
+    old: Sequence[Dim], scales: SDVariable | None, shape: SDVariable | None, policy: str
 ) -> tuple[Sequence[Dim], list[Any] | None]:
     """The new lengths, and the scales unless they are the ratios of the lengths."""
-    if (scales is None) == (sizes is None):
+    if (scales is None) == (shape is None):
         raise FileFormatError("it needs either scales or sizes")
-    given: Any = sizes if scales is None else scales
+    given: Any = shape if scales is None else scales
     require_equal(given.size, len(old), "there are {0} scales or sizes for {1} axes")
     pick = choice(policy, _POLICIES, "keep_aspect_ratio_policy")
     if scales is None and pick is None:
-        return node.sizes(given), None
-    if scales is not None and (known := node.known.array(scales)) is not None:
+        return sizes(given), None
+    if scales is not None and (known := known_array(scales)) is not None:
         if not (np.isfinite(known) & (known > 0)).all():
             raise ArgumentError(f"scales must be positive, not {known}")
         ratios = [float(scale).as_integer_ratio() for scale in known]
@@ -115,13 +128,8 @@ def _targets(
     lengths = as_variable(list(old)).astype(FLOAT64)
     if scales is None and pick is not None:
         scale = pick(given / lengths)
-        return node.sizes(np.floor(lengths * scale + 0.5)), [scale] * len(old)
-    return node.sizes(np.floor(lengths * given)), list(given)
-
-
-def _cubic_weight(distance: SDVariable) -> Any:
-    d, a = abs(distance), -0.75
-    return where(d <= 1, ((a + 2) * d - (a + 3)) * d * d + 1, a * (((d - 5) * d + 8) * d - 4))
+        return sizes(np.floor(lengths * scale + 0.5)), [scale] * len(old)
+    return sizes(np.floor(lengths * given)), list(given)
 
 
 def _taps(place: SDVariable, mode: str) -> list[tuple[Any, Any]]:
@@ -131,7 +139,7 @@ def _taps(place: SDVariable, mode: str) -> list[tuple[Any, Any]]:
     below = np.floor(place)
     if mode == "linear":
         return [(below, 1 - (place - below)), (below + 1, place - below)]
-    return [(below + i, _cubic_weight(place - below - i)) for i in range(-1, 3)]
+    return [(below + i, keys_weight(place - below - i, -0.75)) for i in range(-1, 3)]
 
 
 def _sampled(
@@ -153,7 +161,7 @@ def _sampled(
         inside = reduce(ops.math.and_, [i == p for i, p in zip(indices, spots)])
         weight = as_variable(math.prod(w for _, w in corner)).astype(widened(x.dtype))
         terms.append(where(inside[..., None], weight[..., None] * pixels[examples, *indices], 0))
-    return as_dtype_of(reduce(combine, terms), x)
+    return in_dtype(reduce(combine, terms), x)
 
 
 @rule("GridSample")
@@ -167,7 +175,7 @@ def grid_sample(
 ) -> SDVariable:
     modes = {name: ours for ours, theirs in _METHODS.items() for name in (ours, theirs)}
     margin = 0.0 if align_corners else 0.5
-    grid = as_dtype_of(grid, widened(grid.dtype))
+    grid = in_dtype(grid, widened(grid.dtype))
 
     def span(n: Dim) -> SDVariable:
         return as_variable(n) - 1 + 2 * margin
@@ -192,16 +200,14 @@ def grid_sample(
 
 
 @rule("AffineGrid")
-def affine_grid(
-    theta: SDVariable, size: SDVariable, *, node: Node, align_corners: int = 0
-) -> SDVariable:
-    space, grid = node.sizes(size)[2:], theta[..., -1]
+def affine_grid(theta: SDVariable, size: SDVariable, *, align_corners: int = 0) -> SDVariable:
+    space, grid = sizes(size)[2:], theta[..., -1]
     for i, n in enumerate(space):
         steps, count = base.range(n, dtype=widened(theta.dtype)), as_variable(n)
         place = 2 * steps / np.maximum(count - 1, 1) if align_corners else (2 * steps + 1) / count
         column = theta[:, *[None] * (i + 1), :, len(space) - 1 - i]
         grid = grid[..., None, :] + (place[:, None] - 1) * column
-    return as_dtype_of(grid, theta)
+    return in_dtype(grid, theta)
 
 
 @rule("DeformConv")
@@ -272,9 +278,7 @@ def roi_align(
         extent = corners[:, i + 2] - corners[:, i]
         width = (extent if shift else np.maximum(extent, 1)) / bins
         counts = sampling_ratio or np.maximum(np.ceil(width), 0)
-        steps = base.range(
-            sampling_ratio or node.size(np.max(counts, initial=1)), dtype=regions.dtype
-        )
+        steps = base.range(sampling_ratio or size(np.max(counts, initial=1)), dtype=regions.dtype)
         place = corners[:, i] + width * (
             base.range(bins, dtype=regions.dtype)[:, None] + (steps + 0.5) / counts
         )
@@ -303,14 +307,13 @@ def non_max_suppression(
     iou_threshold: SDVariable | None = None,
     score_threshold: SDVariable | None = None,
     *,
-    node: Node,
     center_point_box: int = 0,
 ) -> SDVariable:
     batch, classes, count = scores.sizes
     if center_point_box:
         centres, halves = boxes[..., :2], boxes[..., 2:] / 2
         boxes = base.concat([centres - halves, centres + halves], -1)
-    limit = 0 if most is None else node.size(most.clip(0, as_variable(count)))
+    limit = 0 if most is None else size(most.clip(0, as_variable(count)))
     overlap = 0.0 if iou_threshold is None else scalar(iou_threshold)
     least = -math.inf if score_threshold is None else scalar(score_threshold)
 

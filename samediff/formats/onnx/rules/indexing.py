@@ -7,27 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from samediff.formats.onnx.node import Node, as_dtype_of, choice, rule
-from samediff.graph.dtypes import (
-    FLOAT64,
-    INT64,
-    is_inexact,
-)
-from samediff.graph.shapes import (
-    normalize_axes,
-    normalize_axis,
-    replace_axis,
-    require_rank,
-)
-from samediff.graph.sizes import (
-    Dim,
-    Shape,
-    positive,
-    product,
-)
+from samediff.formats.importing.idioms import choice, distinct, in_dtype
+from samediff.formats.importing.known import known_elements, known_ints, size
+from samediff.formats.onnx.node import rule
+from samediff.graph.dtypes import FLOAT64, INT64, is_inexact
+from samediff.graph.shapes import normalize_axes, normalize_axis, replace_axis, require_rank
+from samediff.graph.sizes import Dim, Shape, positive, product
 from samediff.graph.variable import SDVariable, as_variable
 from samediff.ops import base, nn
-from samediff.ops.control_flow import scan
 from samediff.ops.numpy_api.searching import unique_all
 from samediff.ops.primitives.arithmetic import where
 
@@ -47,7 +34,6 @@ _SCATTERS = {
 def slice_(
     x: SDVariable,
     *given: SDVariable | None,
-    node: Node,
     starts: Any = None,
     ends: Any = None,
     axes: Any = None,
@@ -56,18 +42,18 @@ def slice_(
     count = len(starts)
     axes = tuple(range(count)) if axes is None else axes
     steps = (1,) * count if steps is None else steps
-    if (known_axes := node.ints(axes)) is None:
+    if (known_axes := known_ints(axes)) is None:
         whole = zip((starts, ends, steps), (0, 2**62, 1))
         starts, ends, steps = (base.fill(x.ndim, n, INT64).at[axes].set(v) for v, n in whole)
         known_axes = tuple(range(x.ndim))
-    columns = [v if isinstance(v, tuple) else node.known.elements(v) for v in (starts, ends, steps)]
+    columns = [v if isinstance(v, tuple) else known_elements(v) for v in (starts, ends, steps)]
     index = [slice(None)] * x.ndim
     for i, axis in enumerate(normalize_axes(known_axes, x.ndim)):
         start, end, step = (column[i] for column in columns)
         if start is not None and end is not None and isinstance(step, int):
             index[axis] = _known_slice(start, end, step, x.sizes[axis])
         else:
-            bounds = (as_dtype_of(as_variable(v[i]), INT64) for v in (starts, ends, steps))
+            bounds = (in_dtype(as_variable(v[i]), INT64) for v in (starts, ends, steps))
             x = base.gather(x, _sliced_places(base.size_at(x, axis), *bounds), axis)
     return x[tuple(index)] if index != [slice(None)] * x.ndim else x
 
@@ -193,7 +179,6 @@ def top_k(
     x: SDVariable,
     count: SDVariable | None = None,
     *,
-    node: Node,
     k: int = 1,
     axis: int = -1,
     largest: int = 1,
@@ -201,28 +186,10 @@ def top_k(
 ) -> Sequence[SDVariable]:
     """Without `sorted` the order is left open, so the sorted one serves."""
     keys = x if largest else -x if is_inexact(x.dtype) else ~x
-    indices = nn.top_k(keys, k if count is None else node.size(count), axis=axis)[1]
+    indices = nn.top_k(keys, k if count is None else size(count), axis=axis)[1]
     return base.take_along_axis(x, indices, axis), indices
 
 
 @rule("Unique", op=unique_all)
 def unique(x: SDVariable, *, axis: int | None = None, sorted: int = 1) -> Sequence[SDVariable]:
-    keys = x.ravel() if axis is None else _slice_ranks(base.moveaxis(x, axis, 0))
-    _, firsts, inverse, counts = unique_all(keys, equal_nan=True)
-    if not sorted:
-        order = base.argsort(firsts)
-        firsts, inverse, counts = firsts[order], base.argsort(order)[inverse], counts[order]
-    return x.take(firsts, axis), firsts, inverse, counts
-
-
-def _slice_ranks(x: SDVariable) -> SDVariable:
-    """Integers that are ordered and equal just as the rows of `x` are."""
-    length = x.sizes[0]
-
-    def refine(ranks: SDVariable, column: SDVariable) -> tuple[SDVariable, None]:
-        keys = ranks * length + base.searchsorted(base.sort(column), column)
-        return base.searchsorted(base.sort(keys), keys), None
-
-    columns = x.reshape(length, product(x.sizes[1:])).T
-    ranks: SDVariable = scan(refine, base.zeros(length, INT64), columns)[0]
-    return ranks
+    return distinct(x, axis, ordered=bool(sorted), equal_nan=True)

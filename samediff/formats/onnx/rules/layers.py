@@ -8,19 +8,13 @@ from functools import partial
 import numpy as np
 
 from samediff import ops
+from samediff.formats.importing.idioms import choice, in_dtype, per_channel
 from samediff.formats.onnx.dtypes import dtype_of
-from samediff.formats.onnx.node import Node, as_dtype_of, choice, rule
+from samediff.formats.onnx.node import Node, rule
 from samediff.formats.onnx.rules.shaping import flatten
-from samediff.graph.dtypes import (
-    promote,
-    widened,
-)
-from samediff.graph.shapes import (
-    normalize_axis,
-)
-from samediff.graph.sizes import (
-    product,
-)
+from samediff.graph.dtypes import FLOAT16, FLOAT32, promote, widened
+from samediff.graph.shapes import normalize_axis
+from samediff.graph.sizes import product
 from samediff.graph.variable import SDVariable
 from samediff.ops import base, cnn, nn
 from samediff.ops.primitives.arithmetic import where
@@ -28,6 +22,16 @@ from samediff.ops.primitives.arithmetic import where
 
 def _hardmax(x: SDVariable, axis: int) -> SDVariable:
     return base.one_hot(x.argmax(axis), x.sizes[axis], axis, dtype=x.dtype)
+
+
+def _softmax(x: SDVariable, axis: int) -> SDVariable:
+    """In float16 the standard's own steps, whose roundings are as large as its tests allow."""
+    if x.dtype != FLOAT16:
+        return nn.softmax(x, axis)
+    weights = ops.math.exp(x - base.stop_gradient(x.max(axis, keepdims=True, initial=-np.inf)))
+    total = weights.astype(FLOAT32).sum(axis, keepdims=True)
+    rounded = total.astype(FLOAT16)
+    return in_dtype(weights / where(np.isinf(rounded), total, rounded), x)
 
 
 def _over_axis(
@@ -44,14 +48,9 @@ def _over_axis(
     return op(flatten(x, axis=axis), 1).reshape(x.sizes)
 
 
-rule("Softmax", op=nn.softmax)(partial(_over_axis, nn.softmax))
+rule("Softmax", op=nn.softmax)(partial(_over_axis, _softmax))
 rule("LogSoftmax", op=nn.log_softmax)(partial(_over_axis, nn.log_softmax))
 rule("Hardmax")(partial(_over_axis, _hardmax))
-
-
-def per_channel(values: SDVariable, x: SDVariable, axis: int = 1) -> SDVariable:
-    """A vector shaped to broadcast along one axis of `x`."""
-    return values.reshape(values.size, *[1] * (x.ndim - 1 - normalize_axis(axis, x.ndim)))
 
 
 @rule("LayerNormalization", op=nn.layer_norm)
@@ -66,13 +65,13 @@ def layer_norm(
     stash_type: int = 1,
 ) -> list[SDVariable]:
     axes, stash = range(normalize_axis(axis, x.ndim), x.ndim), dtype_of(stash_type)
-    wide = as_dtype_of(x, promote(x.dtype, stash))
-    y = as_dtype_of(nn.layer_norm(wide, axis=axes, epsilon=epsilon), x) * scale
+    wide = in_dtype(x, promote(x.dtype, stash))
+    y = in_dtype(nn.layer_norm(wide, axis=axes, epsilon=epsilon), x) * scale
     y = y if bias is None else y + bias
     if node.output_count == 1:
         return [y]
     mean, variance = ops.math.moments(wide, axes, keepdims=True)
-    return [y, as_dtype_of(mean, stash), as_dtype_of(ops.math.rsqrt(variance + epsilon), stash)]
+    return [y, in_dtype(mean, stash), in_dtype(ops.math.rsqrt(variance + epsilon), stash)]
 
 
 @rule("BatchNormalization", op=nn.batch_norm)
@@ -91,14 +90,14 @@ def batch_norm(
     choice(spatial, {1: None}, "spatial")
     running = []
     if training_mode:
-        current = ops.math.moments(as_dtype_of(x, widened(x.dtype)), (0, *range(2, x.ndim)))
+        current = ops.math.moments(in_dtype(x, widened(x.dtype)), (0, *range(2, x.ndim)))
         running = [
-            as_dtype_of(momentum * old + (1 - momentum) * new, old)
+            in_dtype(momentum * old + (1 - momentum) * new, old)
             for old, new in zip((mean, variance), current)
         ]
         mean, variance = current
     y = nn.batch_norm(x, mean, variance, scale, bias, epsilon, axis=min(1, x.ndim - 1))
-    return [as_dtype_of(y, x), *running]
+    return [in_dtype(y, x), *running]
 
 
 @rule("InstanceNormalization")
@@ -120,9 +119,7 @@ def local_response_normalization(
     x: SDVariable, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0
 ) -> SDVariable:
     """The window may have an even size, which our op's cannot."""
-    squares = np.square(as_dtype_of(x, widened(x.dtype))).reshape(
-        *x.sizes[:2], product(x.sizes[2:])
-    )
+    squares = np.square(in_dtype(x, widened(x.dtype))).reshape(*x.sizes[:2], product(x.sizes[2:]))
     padding = [((size - 1) // 2, size // 2)]
     means = cnn.avg_pooling(squares, size, 1, padding, count_include_pad=True)
-    return as_dtype_of(x * (bias + alpha * means.reshape(x.sizes)) ** -beta, x)
+    return in_dtype(x * (bias + alpha * means.reshape(x.sizes)) ** -beta, x)

@@ -7,18 +7,11 @@ from typing import Any
 import numpy as np
 
 from samediff.errors import UnsupportedError
+from samediff.formats.importing.idioms import in_dtype, per_channel, scalar
 from samediff.formats.onnx.dtypes import dtype_of
-from samediff.formats.onnx.node import as_dtype_of, rule, scalar
+from samediff.formats.onnx.node import rule
 from samediff.formats.onnx.rules.convolution import conv
-from samediff.formats.onnx.rules.layers import per_channel
-from samediff.graph.dtypes import (
-    FLOAT32,
-    FLOAT64,
-    INT32,
-    DataType,
-    is_integer,
-    widened,
-)
+from samediff.graph.dtypes import FLOAT32, FLOAT64, INT32, DataType, is_integer, widened
 from samediff.graph.variable import SDVariable
 from samediff.ops import base
 
@@ -42,7 +35,7 @@ def _centred(
 def _saturated(y: SDVariable, zero: SDVariable | None, dtype: DataType) -> SDVariable:
     if not is_integer(dtype):
         raise UnsupportedError(f"quantising to {dtype} is not supported")
-    limits, rounded = np.iinfo(dtype), as_dtype_of(np.rint(y), widened(y.dtype))
+    limits, rounded = np.iinfo(dtype), in_dtype(np.rint(y), widened(y.dtype))
     return (rounded if zero is None else rounded + zero).clip(limits.min, limits.max).astype(dtype)
 
 
@@ -60,7 +53,7 @@ def quantize(
 ) -> SDVariable:
     """`saturate` applies only to 8-bit floats, which are refused as dtypes."""
     work = dtype_of(precision) if precision else scale.dtype
-    ratio = as_dtype_of(x, work) / as_dtype_of(_spread(scale, x, axis, block_size), work)
+    ratio = in_dtype(x, work) / in_dtype(_spread(scale, x, axis, block_size), work)
     if zero is None:
         return _saturated(ratio, None, dtype_of(output_dtype or 2))
     return _saturated(ratio, _spread(zero, x, axis, block_size), zero.dtype)
@@ -77,7 +70,7 @@ def dequantize(
     output_dtype: int = 0,
 ) -> SDVariable:
     y = _centred(x, zero, FLOAT32, axis, block_size) * _spread(scale, x, axis, block_size)
-    return as_dtype_of(y, dtype_of(output_dtype) if output_dtype else scale)
+    return in_dtype(y, dtype_of(output_dtype) if output_dtype else scale)
 
 
 @rule("MatMulInteger")

@@ -11,11 +11,10 @@ import numpy as np
 
 from samediff import ops
 from samediff.errors import FileFormatError
-from samediff.formats.onnx.node import choice, rule
+from samediff.formats.importing.idioms import choice
+from samediff.formats.onnx.node import rule
 from samediff.formats.onnx.rules.elementwise import hard_sigmoid
-from samediff.graph.shapes import (
-    require_equal,
-)
+from samediff.graph.shapes import require_equal
 from samediff.graph.variable import SDVariable
 from samediff.ops import base, nn
 from samediff.ops.control_flow import scan

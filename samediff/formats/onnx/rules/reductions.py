@@ -2,28 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 from samediff import ops
-from samediff.formats.onnx.node import Node, as_dtype_of, axis_flags, rule
-from samediff.formats.onnx.rules.shaping import Axes, other_axes
+from samediff.formats.importing.idioms import Axes, Reduction, along, extreme, in_dtype, reduced
+from samediff.formats.importing.known import known_ints
+from samediff.formats.onnx.node import rule
 from samediff.graph.variable import SDVariable
 from samediff.ops import base
-from samediff.ops.primitives.arithmetic import where
-from samediff.ops.primitives.reduction import identity_of
-
-Reduction = Callable[..., SDVariable]
-
-
-def _extreme(op: Reduction, combine: str) -> Reduction:
-    """Of no elements, ONNX gives the identity where NumPy raises."""
-
-    def extreme(x: SDVariable, axes: Any, keepdims: bool) -> SDVariable:
-        return op(x, axes, keepdims=keepdims, initial=identity_of(combine, x.dtype))
-
-    return extreme
 
 
 def _log_sum(x: SDVariable, axes: Any, keepdims: bool) -> SDVariable:
@@ -35,20 +22,13 @@ def _reduction_rule(op: Reduction) -> Reduction:
         x: SDVariable,
         given: Axes = None,
         *,
-        node: Node,
         axes: Any = (),
         keepdims: int = 1,
         noop_with_empty_axes: int = 0,
     ) -> SDVariable:
         axes = axes if given is None else given
-        if (known := node.ints(axes)) is not None:
-            chosen = known if known or noop_with_empty_axes else None
-            return as_dtype_of(op(x, chosen, keepdims=bool(keepdims)), x)
-        # Each axis is split into a part that stays and a part that goes, one of which has size 1.
-        shape, goes = base.shape(x), axis_flags(axes, x.ndim)
-        parts = base.stack([where(goes, 1, shape), where(goes, shape, 1)], 1)
-        y = op(x.reshape(parts.ravel()), range(1, 2 * x.ndim, 2), keepdims=False)
-        return as_dtype_of(y if keepdims else y.reshape(shape[other_axes(axes, x.ndim)]), x)
+        is_all = known_ints(axes) == () and not noop_with_empty_axes
+        return reduced(op, x, None if is_all else axes, bool(keepdims))
 
     return record
 
@@ -58,9 +38,9 @@ _REDUCTIONS: dict[str, tuple[Reduction, Any]] = {
     "ReduceL2": (base.norm2, base.norm2),
     "ReduceLogSum": (_log_sum, None),
     "ReduceLogSumExp": (ops.math.log_sum_exp, ops.math.log_sum_exp),
-    "ReduceMax": (_extreme(ops.math.reduce_max, "maximum"), ops.math.reduce_max),
+    "ReduceMax": (extreme(ops.math.reduce_max, "maximum"), ops.math.reduce_max),
     "ReduceMean": (base.mean, base.mean),
-    "ReduceMin": (_extreme(ops.math.reduce_min, "minimum"), ops.math.reduce_min),
+    "ReduceMin": (extreme(ops.math.reduce_min, "minimum"), ops.math.reduce_min),
     "ReduceProd": (base.prod, base.prod),
     "ReduceSum": (base.sum, base.sum),
     "ReduceSumSquare": (base.squared_norm, base.squared_norm),
@@ -82,12 +62,11 @@ def _running(
     x: SDVariable,
     axis: SDVariable,
     *,
-    node: Node,
     exclusive: int = 0,
     reverse: int = 0,
 ) -> SDVariable:
     options = {"dtype": x.dtype, "exclusive": bool(exclusive), "reverse": bool(reverse)}
-    return node.along(x, axis, partial(op, **options))
+    return along(x, axis, partial(op, **options))
 
 
 rule("ArgMax", op=base.argmax)(partial(_place_of_extreme, base.argmax))
@@ -112,9 +91,9 @@ def gemm(
     y = y if alpha == 1 else alpha * y
     if c is not None and beta != 0:
         y = y + (c if beta == 1 else beta * c)
-    return as_dtype_of(y, a)
+    return in_dtype(y, a)
 
 
 @rule("Einsum", op="einstein_sum")
 def einsum(*operands: SDVariable, equation: str) -> SDVariable:
-    return as_dtype_of(base.einsum(equation.replace(" ", ""), *operands), operands[0])
+    return in_dtype(base.einsum(equation.replace(" ", ""), *operands), operands[0])

@@ -7,28 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from samediff.formats.onnx.node import Node, axis_flags, choice, rule, scalar
-from samediff.graph.dtypes import (
-    INT64,
-)
-from samediff.graph.shapes import (
-    normalize_axis,
-    padded_shape,
-    require_equal,
-)
-from samediff.graph.sizes import (
-    Dim,
-    ceil_divide,
-    max_size,
-    positive,
-    product,
-    sources,
-)
+from samediff.formats.importing.guard import few
+from samediff.formats.importing.idioms import Axes, choice, other_axes, scalar, shape_for
+from samediff.formats.importing.known import known_elements, known_ints, sizes
+from samediff.formats.onnx.node import Node, rule
+from samediff.graph.dtypes import INT64
+from samediff.graph.shapes import normalize_axis, padded_shape, require_equal
+from samediff.graph.sizes import Dim, ceil_divide, max_size, positive, product, sources
 from samediff.graph.variable import SDVariable, as_variable
 from samediff.ops import base, cnn
 from samediff.ops.primitives.arithmetic import where
-
-Axes = SDVariable | tuple[int, ...] | None
 
 rule("Identity", op=base.identity)(lambda x: x)
 rule.direct({"Size": base.size})
@@ -40,17 +28,14 @@ def shape_of(x: SDVariable, *, start: int = 0, end: int | None = None) -> SDVari
 
 
 @rule("Reshape", op=base.reshape)
-def reshape(x: SDVariable, shape: SDVariable, *, node: Node, allowzero: int = 0) -> SDVariable:
+def reshape(x: SDVariable, shape: SDVariable, *, allowzero: int = 0) -> SDVariable:
     """A size of 0 copies that of `x`, unless `allowzero` is set."""
-    sizes = node.known.elements(shape)
-    copied = [0 if allowzero or i >= x.ndim else x.sizes[i] for i in range(len(sizes))]
-    sizes = [old if n == 0 else n for n, old in zip(sizes, copied)]
-    if None in sizes:
-        asked = where(shape == 0, as_variable(copied), shape)
-        rest = base.size(x) // np.maximum(abs(asked.prod()), 1)
-        revealed = node.sizes(where(asked == -1, rest, asked))
-        sizes = [r if n in (None, -1) else n for n, r in zip(sizes, revealed)]
-    return base.reshape(x, sizes)
+    known = known_elements(shape)
+    copied = [0 if allowzero or i >= x.ndim else x.sizes[i] for i in range(len(known))]
+    if None in known:
+        shape = where(shape == 0, as_variable(copied), shape)
+    known = [old if n == 0 else n for n, old in zip(known, copied)]
+    return base.reshape(x, shape_for(x, shape, known))
 
 
 @rule("Flatten")
@@ -59,25 +44,20 @@ def flatten(x: SDVariable, *, axis: int = 1) -> SDVariable:
     return x.reshape(product(x.sizes[:axis]), product(x.sizes[axis:]))
 
 
-def other_axes(axes: SDVariable, rank: int) -> SDVariable:
-    """In order, the axes that are not among `axes`."""
-    return base.argsort(axis_flags(axes, rank))[: rank - int(axes.size)]
-
-
 @rule("Squeeze", op=base.squeeze)
-def squeeze(x: SDVariable, given: Axes = None, *, node: Node, axes: Axes = None) -> SDVariable:
+def squeeze(x: SDVariable, given: Axes = None, *, axes: Axes = None) -> SDVariable:
     axes = axes if given is None else given
     if axes is None:
         return base.squeeze(x)
-    if isinstance(axes, SDVariable) and node.ints(axes) is None:
+    if isinstance(axes, SDVariable) and known_ints(axes) is None:
         return x.reshape(base.shape(x)[other_axes(axes, x.ndim)])
-    return base.squeeze(x, node.ints(axes))
+    return base.squeeze(x, known_ints(axes))
 
 
 @rule("Unsqueeze", op=base.expand_dims)
-def unsqueeze(x: SDVariable, given: Axes = None, *, node: Node, axes: Any = ()) -> SDVariable:
+def unsqueeze(x: SDVariable, given: Axes = None, *, axes: Any = ()) -> SDVariable:
     axes = axes if given is None else given
-    if (known := node.ints(axes)) is not None:
+    if (known := known_ints(axes)) is not None:
         return base.expand_dims(x, known)
     rank = x.ndim + int(axes.size)
     return x.reshape(base.ones(rank, INT64).at[other_axes(axes, rank)].set(base.shape(x)))
@@ -89,7 +69,7 @@ def transpose(x: SDVariable, *, perm: Sequence[int] | None = None) -> SDVariable
 
 
 @rule("Expand", op=base.broadcast_to)
-def expand(x: SDVariable, shape: SDVariable, *, node: Node) -> SDVariable:
+def expand(x: SDVariable, shape: SDVariable) -> SDVariable:
     """Broadcasting goes both ways: a size of 1 in `shape` keeps that of `x`."""
 
     def joint(have: Dim, want: Dim) -> Dim:
@@ -99,15 +79,15 @@ def expand(x: SDVariable, shape: SDVariable, *, node: Node) -> SDVariable:
             return want if isinstance(want, int) else have
         return max_size(have, want)
 
-    wanted = node.sizes(shape)
+    wanted = sizes(shape)
     rank = max(x.ndim, len(wanted))
     pairs = zip(padded_shape(x.sizes, rank), padded_shape(wanted, rank))
     return base.broadcast_to(x, [joint(have, want) for have, want in pairs])
 
 
 @rule("Tile", op=base.tile)
-def tile(x: SDVariable, repeats: SDVariable, *, node: Node) -> SDVariable:
-    return base.tile(x, node.sizes(repeats))
+def tile(x: SDVariable, repeats: SDVariable) -> SDVariable:
+    return base.tile(x, sizes(repeats))
 
 
 @rule("Concat", op=base.concat)
@@ -127,11 +107,11 @@ def split_(
 ) -> tuple[SDVariable, ...]:
     split = split if given is None else given
     if split is not None:
-        return base.split_v(x, node.sizes(split), axis)
+        return base.split_v(x, sizes(split), axis)
     if num_outputs is None:
         return base.split(x, node.output_count, axis)
     each = ceil_divide(x.sizes[normalize_axis(axis, x.ndim)], num_outputs)
-    return base.split_v(x, [*[each] * (num_outputs - 1), -1], axis)
+    return base.split_v(x, [*[each] * (few(num_outputs) - 1), -1], axis)
 
 
 @rule("Pad", op=base.pad)
@@ -141,7 +121,6 @@ def pad(
     fill: SDVariable | None = None,
     axes: SDVariable | None = None,
     *,
-    node: Node,
     mode: str = "constant",
     pads: tuple[int, ...] = (),
     value: float | None = None,
@@ -149,7 +128,7 @@ def pad(
     """A negative width crops."""
     if widths is not None and axes is not None:
         widths = base.zeros((2, x.ndim), INT64).at[:, axes].set(widths.reshape(2, -1))
-    sides = node.sizes(pads if widths is None else widths, signed=True)
+    sides = sizes(pads if widths is None else widths, signed=True)
     require_equal(len(sides), 2 * x.ndim, "there are {0} widths, not {1}")
     pairs = list(zip(sides, sides[x.ndim :]))
     filling = value if fill is None else scalar(fill)

@@ -4,8 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from samediff import ops
-from samediff.formats.onnx.node import Node, as_dtype_of, choice, rule
+from samediff.formats.importing.idioms import along, choice, in_dtype, scalar
+from samediff.formats.importing.known import size
+from samediff.formats.onnx.dtypes import dtype_of
+from samediff.formats.onnx.node import Node, rule
+from samediff.graph.dtypes import FLOAT64
 from samediff.graph.variable import SDVariable
 from samediff.ops import base
 
@@ -16,7 +22,7 @@ def _as_numbers(x: SDVariable) -> SDVariable:
 
 
 def _as_parts(z: SDVariable, like: SDVariable) -> SDVariable:
-    return as_dtype_of(base.stack([z.real, z.imag] if z.dtype.kind == "c" else [z], -1), like)
+    return in_dtype(base.stack([z.real, z.imag] if z.dtype.kind == "c" else [z], -1), like)
 
 
 @rule("DFT", op=ops.fft.fft)
@@ -32,13 +38,34 @@ def fourier(
 ) -> SDVariable:
     transforms = [[ops.fft.fft, ops.fft.rfft], [ops.fft.ifft, ops.fft.irfft]]
     transform: Any = transforms[bool(inverse)][bool(onesided)]
-    count = None if length is None else node.size(length)
+    count = None if length is None else size(length)
     where: Any = (-2 if node.opset >= 20 else 1) if axis is None else axis
     where = where if given is None else given
     # A negative axis counts the last one too, which the numbers do not have.
     return _as_parts(
-        node.along(_as_numbers(x), where + (where < 0), lambda z, i: transform(z, count, i)), x
+        along(_as_numbers(x), where + (where < 0), lambda z, i: transform(z, count, i)), x
     )
+
+
+@rule("MelWeightMatrix")
+def mel_weights(
+    bands: SDVariable,
+    length: SDVariable,
+    rate: SDVariable,
+    low: SDVariable,
+    high: SDVariable,
+    *,
+    output_datatype: int = 1,
+) -> SDVariable:
+    """Triangles whose corners are whole bins, evenly spaced in log(1 + hertz / 700)."""
+    count = size(bands) + 2
+    start, end = (np.log1p(scalar(hertz).astype(FLOAT64) / 700) for hertz in (low, high))
+    hertz = 700 * np.expm1(start + base.range(count) * (end - start) / count)
+    corners = (scalar(length) + 1) * hertz // scalar(rate)
+    left, peak, right = corners[:-2], corners[1:-1], corners[2:]
+    bins = base.range(size(length) // 2 + 1)[:, None]
+    slopes = np.where(bins < peak, (bins - left) / (peak - left), (right - bins) / (right - peak))
+    return in_dtype(np.where(bins == peak, 1, np.maximum(slopes, 0)), dtype_of(output_datatype))
 
 
 @rule("STFT")
@@ -48,14 +75,11 @@ def short_time_fourier(
     window: SDVariable | None = None,
     length: SDVariable | None = None,
     *,
-    node: Node,
     onesided: int = 1,
 ) -> SDVariable:
     z = _as_numbers(signal) if signal.ndim == 3 else signal
-    width = (
-        window.size if window is not None else z.sizes[1] if length is None else node.size(length)
-    )
-    stride = node.size(step)
+    width = window.size if window is not None else z.sizes[1] if length is None else size(length)
+    stride = size(step)
     starts = base.range((z.sizes[1] - width) // stride + 1) * stride
     frames = z[:, starts[:, None] + base.range(width)]
     frames = frames if window is None else frames * window

@@ -8,8 +8,8 @@ from functools import partial
 import numpy as np
 
 from samediff.formats.dataflow.nodes import Opaque
-from samediff.formats.dataflow.translation import Assertion, Site, Value, choose, repeat
-from samediff.formats.importing import DeclaredShape
+from samediff.formats.dataflow.translation import Assertion, Site, Value, choose, repeat, truth
+from samediff.formats.importing.builder import DeclaredShape
 from samediff.formats.tensorflow.rules.table import RULES
 from samediff.graph.dtypes import Array, DataType, as_dtype
 from samediff.graph.shapes import require_rank
@@ -35,7 +35,7 @@ def _default(x: Value, *, dtype: DataType, shape: DeclaredShape = None) -> list[
 
 
 @RULES("Identity", "IdentityN", "Snapshot", "DeepCopy", "DebugGradientIdentity", op=base.identity)
-@RULES("NoOp", "ControlTrigger", "GuaranteeConst")
+@RULES("NoOp", "ControlTrigger", "GuaranteeConst", "RefIdentity")
 def _identity(*values: Value) -> Sequence[Value]:
     return values
 
@@ -89,12 +89,17 @@ def _if(
 def _case(
     index: SDVariable, *inputs: Value, node: Site, branches: Sequence[str], Tout: object = ()
 ) -> list[Value]:
-    def from_branch(i: int) -> list[Value]:
-        this = partial(node.translator.call, branches[i], inputs)
-        is_default = i == len(branches) - 1
-        return this() if is_default else choose(index == i, this, partial(from_branch, i + 1))
+    def among(first: int, end: int) -> list[Value]:
+        if end - first == 1:
+            return node.translator.call(branches[first], inputs)
+        middle = (first + end) // 2
+        is_early = (index >= 0) & (index < middle)  # The last branch is the default.
+        return choose(is_early, partial(among, first, middle), partial(among, middle, end))
 
-    return from_branch(0)
+    return among(0, max(len(branches), 1))
+
+
+RULES("ToBool")(truth)
 
 
 @RULES("While", "StatelessWhile", op="while_loop")

@@ -6,14 +6,14 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from samediff.errors import UnsupportedError, one_of
-from samediff.formats.dataflow.known import numbers, sizes
+from samediff.formats.importing.idioms import in_dtype
+from samediff.formats.importing.known import numbers, sizes
 from samediff.formats.tensorflow.rules.table import RULES
 from samediff.graph.dtypes import INT64, DataType
 from samediff.graph.sizes import positive, product
 from samediff.graph.variable import SDVariable
 from samediff.ops import base, cnn
 from samediff.ops.cnn.sliding import Sliding
-from samediff.ops.sizes import as_sizes
 
 T = TypeVar("T")
 Rule = Callable[..., Any]
@@ -81,7 +81,7 @@ def _channel_axis(window: _Window) -> int:
 def _conv(window: _Window, x: SDVariable, weights: SDVariable) -> SDVariable:
     channels = x.sizes[_channel_axis(window)] if x.type.sizes else None
     groups = channels // weights.sizes[-2] if isinstance(channels, int) else 1
-    return cnn.conv(x, weights, groups=groups, **window._asdict())
+    return in_dtype(cnn.conv(x, weights, groups=groups, **window._asdict()), x)
 
 
 def _as_groups(weights: SDVariable) -> SDVariable:
@@ -96,7 +96,7 @@ def _depthwise(window: _Window, x: SDVariable, weights: SDVariable) -> SDVariabl
 def _deconv(window: _Window, shape: SDVariable, weights: SDVariable, y: SDVariable) -> SDVariable:
     """The gradient of a convolution's input, whose `shape` may also hold only the axes of space."""
     rank, first = weights.ndim - 2, 2 if _channel_axis(window) == 1 else 1
-    space, groups = as_sizes(sizes(shape)), 1
+    space, groups = sizes(shape), 1
     if len(space) > rank:
         channels, space = space[_channel_axis(window)], space[first : first + rank]
         groups = int(channels // weights.sizes[-2]) if isinstance(channels, int) else 1
@@ -182,15 +182,23 @@ def _dilation(
     return y.astype(x.dtype)
 
 
-@RULES("ExtractImagePatches", op=cnn.extract_image_patches)
+@RULES("ExtractImagePatches", "ExtractVolumePatches", op=cnn.extract_image_patches)
 def _patches(
     x: SDVariable,
     *,
     ksizes: Sequence[int],
     strides: Sequence[int],
-    rates: Sequence[int],
     padding: str,
+    rates: Sequence[int] = (),
 ) -> SDVariable:
     stride, margins, dilation, _ = _window(strides, padding, "NHWC", rates)
     kernel = _only_spatial(ksizes, "NHWC", 1)
-    return cnn.extract_image_patches(x, kernel, stride, padding=margins, dilation=dilation)
+    if len(kernel) == 2:
+        return cnn.extract_image_patches(x, kernel, stride, padding=margins, dilation=dilation)
+    # Each plane's patches are cut first, and then those of a stack of planes are joined.
+    batch, depth = x.sizes[:2]
+    planes = x.reshape(batch * depth, *x.sizes[2:])
+    flat = cnn.extract_image_patches(planes, kernel[1:], stride[1:], padding=margins)
+    stacks = flat.reshape(batch, depth, product(flat.sizes[1:3]), flat.sizes[3])
+    y = cnn.extract_image_patches(stacks, (kernel[0], 1), (stride[0], 1), padding=margins)
+    return y.reshape(*y.sizes[:2], *flat.sizes[1:3], y.sizes[3])

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from samediff.errors import ShapeError, UnsupportedError
+from samediff.formats.importing.idioms import divide
 from samediff.formats.tensorflow.rules.table import RULES
 from samediff.graph.dtypes import FLOAT32, INT32, UINT64, DataType, as_dtype, is_integer
 from samediff.graph.variable import SDVariable, constant
@@ -52,8 +53,6 @@ RULES.direct(
         "FloorMod": math.floor_mod,
         "Greater": base.gt,
         "GreaterEqual": base.gte,
-        "Igamma": gamma.gammainc,
-        "Igammac": gamma.gammaincc,
         "Invert": np.invert,
         "IsFinite": math.is_finite,
         "IsInf": math.is_infinite,
@@ -91,17 +90,12 @@ RULES.direct(
         "Tan": math.tan,
         "Tanh": math.tanh,
         "TruncateMod": base.scalar_floor_mod,
-        "Xlog1py": information.xlog1py,
-        "Xlogy": information.xlogy,
         "Zeta": gamma.zeta,
     }
 )
 
 
-@RULES("Div", "RealDiv", op=math.div)
-def divide(x: SDVariable, y: SDVariable) -> SDVariable:
-    """The quotient in the dtype of `x`, so that integers are rounded toward zero."""
-    return (x - base.scalar_floor_mod(x, y)) // y if is_integer(x.dtype) else x / y
+RULES("Div", "RealDiv", op=math.div)(divide)
 
 
 @RULES("TruncateDiv")
@@ -120,8 +114,24 @@ def divide_no_nan(x: SDVariable, y: SDVariable) -> SDVariable:
 
 
 RULES("MulNoNan")(lambda x, y: base.where(y == 0, 0, x * y))
-RULES("Xdivy")(lambda x, y: base.where(x == 0, 0, x / y))
 RULES("Round")(lambda x: x if is_integer(x.dtype) else np.rint(x))
+
+
+def _zero_at_zero(op: Callable[..., SDVariable]) -> Callable[..., SDVariable]:
+    """Even where `y` is NaN."""
+    return lambda x, y: base.where((x == 0) & (y != y), 0, op(x, y))
+
+
+def _incomplete_gamma(op: Callable[..., SDVariable]) -> Callable[..., SDVariable]:
+    return lambda a, x: base.where((a == 0) & (x > 0), np.nan, op(a, x))
+
+
+RULES("NextAfter", op="nextafter")(lambda x, toward: np.nextafter(x, toward))
+RULES("Xdivy")(lambda x, y: base.where(x == 0, 0, x / y))
+RULES("Xlogy", op=information.xlogy)(_zero_at_zero(information.xlogy))
+RULES("Xlog1py", op=information.xlog1py)(_zero_at_zero(information.xlog1py))
+RULES("Igamma", op=gamma.gammainc)(_incomplete_gamma(gamma.gammainc))
+RULES("Igammac", op=gamma.gammaincc)(_incomplete_gamma(gamma.gammaincc))
 
 
 @RULES("SquaredDifference", op=math.squared_difference)

@@ -8,24 +8,29 @@ from typing import Any
 import numpy as np
 
 from samediff.errors import UnsupportedError, one_of
-from samediff.formats.dataflow.known import known_value, number, numbers, size, sizes
+from samediff.formats.importing.idioms import keys_weight
+from samediff.formats.importing.known import known_array, number, numbers, size, sizes
 from samediff.formats.tensorflow.rules.table import RULES
 from samediff.graph.dtypes import FLOAT32, INT32, INT64
 from samediff.graph.sizes import Dim
 from samediff.graph.variable import SDVariable, as_variable, constant
 from samediff.ops import base, image, math, nn
 from samediff.ops.control_flow import while_loop
-from samediff.ops.sizes import as_size, as_sizes
 
 RULES.direct(
     {
         "AdjustContrastv2": image.adjust_contrast,
         "AdjustHue": image.adjust_hue,
         "AdjustSaturation": image.adjust_saturation,
-        "HSVToRGB": image.hsv_to_rgb,
         "RGBToHSV": image.rgb_to_hsv,
     }
 )
+
+
+@RULES("HSVToRGB", op=image.hsv_to_rgb)
+def _hsv_to_rgb(x: SDVariable) -> SDVariable:
+    """A hue does not wrap around."""
+    return image.hsv_to_rgb(base.concat([x[..., :1].clip(0, 1), x[..., 1:]], -1))
 
 
 @RULES("AdjustContrast")
@@ -60,7 +65,7 @@ def _resize_nearest(
     align_corners: bool = False,
     half_pixel_centers: bool = False,
 ) -> SDVariable:
-    for axis, new in enumerate(as_sizes(sizes(shape)), 1):
+    for axis, new in enumerate(sizes(shape), 1):
         places = _places(x.sizes[axis], new, align_corners, half_pixel_centers)
         nearest = math.round(places) if align_corners else places
         x = base.gather(x, _clamped(nearest, x.sizes[axis]), axis)
@@ -77,13 +82,12 @@ def _resize_bicubic(
 ) -> SDVariable:
     x, a = x.astype(FLOAT32), -0.5 if half_pixel_centers else -0.75
     taps = constant([-1, 0, 1, 2], FLOAT32)
-    for axis, new in enumerate(as_sizes(sizes(shape)), 1):
+    for axis, new in enumerate(sizes(shape), 1):
         places = _places(x.sizes[axis], new, align_corners, half_pixel_centers)[:, None]
         places = places - 0.5 * half_pixel_centers
         below = math.floor(places)
-        d = abs(taps - np.rint((places - below) * _CUBIC_STEPS) / _CUBIC_STEPS)
-        near, far = ((a + 2) * d - (a + 3)) * d * d + 1, a * (((d - 5) * d + 8) * d - 4)
-        weights, pixels = base.where(d <= 1, near, far), _clamped(below + taps, x.sizes[axis])
+        shares = np.rint((places - below) * _CUBIC_STEPS) / _CUBIC_STEPS
+        weights, pixels = keys_weight(taps - shares, a), _clamped(below + taps, x.sizes[axis])
         if half_pixel_centers:
             weights = base.where(pixels == below + taps, weights, 0)
             weights = weights / weights.sum(1, keepdims=True)
@@ -108,7 +112,7 @@ def _resize_bilinear(
 
 @RULES("ResizeArea")
 def _resize_area(x: SDVariable, shape: SDVariable, *, align_corners: bool = False) -> SDVariable:
-    target, scales = as_sizes(sizes(shape)), None
+    target, scales = sizes(shape), None
     if align_corners:
         pairs = [(int(new), int(old)) for new, old in zip(target, x.sizes[1:])]
         scales = [(new - 1) / (old - 1) if min(new, old) > 1 else new / old for new, old in pairs]
@@ -195,7 +199,7 @@ def _suppression(
     iou_threshold: float = 0.5,
 ) -> SDVariable:
     limits = [iou_threshold if overlap is None else overlap, -np.inf if least is None else least]
-    if any(isinstance(x, SDVariable) and known_value(x) is None for x in limits):
+    if any(isinstance(x, SDVariable) and known_array(x) is None for x in limits):
         overlap_with = _overlap_with(boxes)
         return _chosen(scores, most, limits[1], lambda i: overlap_with(i) > limits[0])[0]
     thresholds = [number(x) if isinstance(x, SDVariable) else x for x in limits]
@@ -283,5 +287,5 @@ def _chosen(
 def _counted(chosen: list[SDVariable], most: SDVariable, padded: bool) -> list[SDVariable]:
     count = base.size(chosen[0]).astype(INT32)
     if padded:
-        chosen = [base.pad(y, [(0, as_size(size(most)) - y.size)]) for y in chosen]
+        chosen = [base.pad(y, [(0, size(most) - y.size)]) for y in chosen]
     return [*chosen, count]

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from samediff.formats.dataflow.known import number, sizes
+from samediff.formats.importing.guard import few
+from samediff.formats.importing.idioms import per_channel
+from samediff.formats.importing.known import number, sizes
 from samediff.formats.tensorflow.rules.table import RULES
 from samediff.graph.dtypes import INT64
 from samediff.graph.shapes import normalize_axis
@@ -14,6 +16,7 @@ from samediff.ops.numpy_api.searching import unravel_index
 
 RULES.direct(
     {
+        "ScatterNdNonAliasingAdd": base.scatter_nd_add,
         "TensorScatterAdd": base.scatter_nd_add,
         "TensorScatterSub": base.scatter_nd_sub,
         "TensorScatterUpdate": base.scatter_nd_update,
@@ -30,10 +33,7 @@ def _gather(
         return base.gather(x, indices, along)
     shared = batch_dims + indices.ndim if batch_dims < 0 else batch_dims
     along, rank = normalize_axis(along, x.ndim), indices.ndim
-    examples = [
-        base.reshape(base.range(n, dtype=INT64), (n, *[1] * (rank - i - 1)))
-        for i, n in enumerate(indices.sizes[:shared])
-    ]
+    examples = [per_channel(base.range(indices.sizes[i]), indices, i) for i in range(shared)]
     taken = base.moveaxis(x, along, shared)[(*examples, indices)]
     # The axes between the shared ones and `along` belong before those of the indices.
     return base.moveaxis(taken, range(rank, rank + along - shared), range(shared, along))
@@ -80,7 +80,7 @@ def _sparse_add(
 
 @RULES("DynamicPartition", op=base.dynamic_partition)
 def _partition(x: SDVariable, labels: SDVariable, *, num_partitions: int) -> Sequence[SDVariable]:
-    return base.dynamic_partition(x, labels, num_partitions)
+    return base.dynamic_partition(x, labels, few(num_partitions))
 
 
 @RULES("DynamicStitch", "ParallelDynamicStitch", op=base.dynamic_stitch)

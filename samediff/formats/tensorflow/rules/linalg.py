@@ -6,9 +6,10 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from samediff.errors import one_of
-from samediff.formats.dataflow.known import number, numbers, sizes
+from samediff.formats.importing.idioms import in_dtype
+from samediff.formats.importing.known import number, numbers, sizes
 from samediff.formats.tensorflow.rules.table import RULES
-from samediff.graph.dtypes import INT32, INT64, DataType
+from samediff.graph.dtypes import INT32, DataType
 from samediff.graph.sizes import Dim, max_size, min_size
 from samediff.graph.variable import SDVariable, as_variable
 from samediff.ops import base, fft, linalg, math
@@ -19,7 +20,6 @@ RULES.direct(
         "Cross": math.cross,
         "Diag": math.diag,
         "DiagPart": math.diag_part,
-        "LogMatrixDeterminant": linalg.slogdet,
         "MatrixDeterminant": linalg.matrix_determinant,
         "MatrixExponential": linalg.expm,
     }
@@ -96,10 +96,6 @@ def _limits(k: SDVariable | None) -> tuple[int, int]:
     return limits[0], limits[-1]
 
 
-def _count(n: Dim) -> SDVariable:
-    return base.range(n, dtype=INT64)
-
-
 @RULES("MatrixDiagPart", "MatrixDiagPartV3")
 def _diag_part(
     x: SDVariable,
@@ -109,8 +105,8 @@ def _diag_part(
     align: str = "RIGHT_LEFT",
 ) -> SDVariable:
     band = _Band.of(k, x.sizes, align)
-    diagonals = band.high - _count(band.high - band.low + 1)[:, None]
-    along = _count(band.longest) - band.start(diagonals)
+    diagonals = band.high - base.range(band.high - band.low + 1)[:, None]
+    along = base.range(band.longest) - band.start(diagonals)
     exists = (along >= 0) & (along < band.length(diagonals))
     i, j = (base.where(exists, along + base.scalar_max(d, 0), 0) for d in (-diagonals, diagonals))
     packed = base.where(exists, x[..., i, j], padding).astype(x.dtype)
@@ -123,7 +119,7 @@ def _set_diag(
 ) -> SDVariable:
     band = _Band.of(k, x.sizes, align)
     packed = base.expand_dims(packed, -2) if band.low == band.high else packed
-    i, j = _count(band.rows)[:, None], _count(band.columns)
+    i, j = base.range(band.rows)[:, None], base.range(band.columns)
     inside = (j - i >= band.low) & (j - i <= band.high)
     places = band.high - (j - i), base.scalar_min(i, j) + band.start(j - i)
     return base.where(inside, packed[(..., *(base.where(inside, p, 0) for p in places))], x)
@@ -160,12 +156,17 @@ RULES("MatrixSetDiagV2")(_left_aligned(_set_diag))
 
 @RULES("MatrixBandPart", op=linalg.matrix_band_part)
 def _band_part(x: SDVariable, lower: SDVariable, upper: SDVariable) -> SDVariable:
-    k = _count(x.sizes[-1]) - _count(x.sizes[-2])[:, None]
+    k = base.range(x.sizes[-1]) - base.range(x.sizes[-2])[:, None]
     inside = ((lower < 0) | (-k <= lower)) & ((upper < 0) | (k <= upper))
     return base.where(inside, x, base.zeros_like(x))
 
 
 # Systems and decompositions.
+
+
+@RULES("LogMatrixDeterminant", op=linalg.slogdet)
+def _log_determinant(a: SDVariable) -> list[SDVariable]:
+    return [in_dtype(y, a) for y in linalg.slogdet(a)]
 
 
 @RULES("MatrixInverse", op=linalg.matrix_inverse)

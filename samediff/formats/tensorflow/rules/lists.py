@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from samediff.formats.dataflow.known import known_value, size, sizes
 from samediff.formats.dataflow.nodes import Opaque
 from samediff.formats.dataflow.translation import Value
-from samediff.formats.importing import DeclaredShape
+from samediff.formats.importing.builder import DeclaredShape
+from samediff.formats.importing.known import holds_sizes, size, sizes
 from samediff.formats.tensorflow.rules.table import RULES
 from samediff.graph.dtypes import INT64, DataType
 from samediff.graph.variable import SDVariable
@@ -88,8 +88,7 @@ def _close(_: Opaque) -> list[Value]:
 
 @RULES("TensorListReserve")
 def _reserve(shape: SDVariable, count: SDVariable, *, element_dtype: DataType) -> TensorArray:
-    known = known_value(shape)
-    if known is None or -1 in known.ravel().tolist():
+    if not holds_sizes(shape):
         return tensor_array(element_dtype, count)
     return _of_zeros(element_dtype, count, list(sizes(shape)), grows=True)
 

@@ -59,6 +59,15 @@ def _fused_batch_norm(
     return [y if y.dtype == x.dtype else y.astype(x.dtype), *running, *used]
 
 
+@RULES("BatchNormWithGlobalNormalization")
+def _global_batch_norm(
+    *inputs: SDVariable, variance_epsilon: float, scale_after_normalization: bool
+) -> SDVariable:
+    x, mean, variance, bias, gain = inputs
+    scale = gain if scale_after_normalization else None
+    return nn.batch_norm(x, mean, variance, scale, bias, variance_epsilon, -1)
+
+
 @RULES("SoftmaxCrossEntropyWithLogits", op=loss.softmax_cross_entropy)
 def _cross_entropy(logits: SDVariable, labels: SDVariable) -> list[SDVariable]:
     return [-(labels * nn.log_softmax(logits)).sum(-1), nn.softmax(logits) - labels]
@@ -74,9 +83,7 @@ def _sparse_cross_entropy(logits: SDVariable, labels: SDVariable) -> list[SDVari
 # Recurrent cells.
 
 
-@RULES("GRUBlockCell", op=rnn.gru_cell)
-def _gru_cell(*inputs: SDVariable) -> Any:
-    return rnn.gru_cell(*inputs)
+RULES.direct({"GRUBlockCell": rnn.gru_cell})
 
 
 @RULES("LSTMBlockCell", op=rnn.lstm_cell)

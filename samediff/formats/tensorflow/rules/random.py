@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from samediff.formats.dataflow.known import sizes
+from samediff.formats.importing.known import sizes
 from samediff.formats.tensorflow.rules.table import RULES
 from samediff.graph.dtypes import FLOAT64, DataType
 from samediff.graph.variable import SDVariable

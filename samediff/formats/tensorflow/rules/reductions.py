@@ -3,31 +3,30 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from samediff.errors import UnsupportedError
-from samediff.formats.dataflow.known import known_value, number, numbers, size, sizes
-from samediff.formats.tensorflow.rules.elementwise import divide
+from samediff.formats.importing.idioms import (
+    along,
+    distinct,
+    divide,
+    extreme,
+    in_dtype,
+    other_axes,
+    reduced,
+)
+from samediff.formats.importing.known import known_ints, number, size
 from samediff.formats.tensorflow.rules.table import RULES
-from samediff.graph.dtypes import FLOAT64, INT32, INT64, DataType, finite_range, is_integer
-from samediff.graph.variable import SDVariable, as_variable
+from samediff.graph.dtypes import FLOAT64, INT32, INT64, DataType, is_integer
+from samediff.graph.variable import SDVariable, as_variable, constant
 from samediff.ops import base, math, nn
 from samediff.ops.control_flow import scan
 from samediff.ops.numpy_api.searching import unique_all
 from samediff.ops.numpy_api.ufuncs import logaddexp
-from samediff.ops.sizes import as_size
 
 Rule = Callable[..., Any]
-
-
-def _in_dtype(y: SDVariable, dtype: DataType) -> SDVariable:
-    return y if y.dtype == dtype else y.astype(dtype)
-
-
-def _extremes(dtype: DataType) -> tuple[float, float]:
-    return finite_range(dtype) if is_integer(dtype) else (-np.inf, np.inf)
 
 
 def _mean(x: SDVariable, axis: tuple[int, ...], keepdims: bool) -> SDVariable:
@@ -38,29 +37,7 @@ def _mean(x: SDVariable, axis: tuple[int, ...], keepdims: bool) -> SDVariable:
 
 
 def _reduction(reduce: Rule) -> Rule:
-    def rule(x: SDVariable, axes: SDVariable, *, keep_dims: bool = False) -> SDVariable:
-        if known_value(axes) is None:
-            return _in_dtype(_along_fed_axes(reduce, x, axes.ravel(), keep_dims), x.dtype)
-        return _in_dtype(reduce(x, tuple(numbers(axes)), keepdims=keep_dims), x.dtype)
-
-    return rule
-
-
-def _along_fed_axes(reduce: Rule, x: SDVariable, axes: SDVariable, keepdims: bool) -> SDVariable:
-    """Each axis becomes two, of which the second has its elements only if it is to be reduced."""
-    shape, is_reduced = base.shape(x), base.zeros(x.ndim, bool).at[axes].set(True)
-    kept = base.where(is_reduced, 1, shape)
-    paired = base.stack([kept, base.where(is_reduced, shape, 1)], 1)
-    y: SDVariable = reduce(x.reshape(sizes(paired)), tuple(range(1, 2 * x.ndim, 2)), keepdims=False)
-    if keepdims:
-        return y
-    return y.reshape(sizes(kept[base.argsort(is_reduced)[: x.ndim - len(axes)]]))
-
-
-def _extreme(reduce: Rule, start: int) -> Rule:
-    return lambda x, axis, keepdims: reduce(
-        x, axis, keepdims=keepdims, initial=_extremes(x.dtype)[start]
-    )
+    return lambda x, axes, *, keep_dims=False: reduced(reduce, x, axes, keep_dims)
 
 
 RULES("Sum", op=base.sum)(_reduction(base.sum))
@@ -68,14 +45,17 @@ RULES("Prod", op=base.prod)(_reduction(base.prod))
 RULES("All", op=base.all)(_reduction(base.all))
 RULES("Any", op=base.any)(_reduction(base.any))
 RULES("Mean", op=base.mean)(_reduction(_mean))
-RULES("Max", op=base.max)(_reduction(_extreme(base.max, 0)))
-RULES("Min", op=base.min)(_reduction(_extreme(base.min, 1)))
+RULES("Max", op=base.max)(_reduction(extreme(base.max, "maximum")))
+RULES("Min", op=base.min)(_reduction(extreme(base.min, "minimum")))
 RULES("EuclideanNorm", op=base.norm2)(_reduction(base.norm2))
 
 
 def _position(find: Rule) -> Rule:
     def rule(x: SDVariable, axis: SDVariable, *, output_type: DataType = INT64) -> SDVariable:
-        return _in_dtype(find(x, number(axis)), output_type)
+        if known_ints(axis) is not None:
+            return in_dtype(find(x, number(axis)), output_type)
+        places = along(x, axis, partial(find, keepdims=True))
+        return in_dtype(places.reshape(base.shape(x)[other_axes(axis, x.ndim)]), output_type)
 
     return rule
 
@@ -88,7 +68,9 @@ def _running(accumulate: Rule) -> Rule:
     def rule(
         x: SDVariable, axis: SDVariable, *, exclusive: bool = False, reverse: bool = False
     ) -> SDVariable:
-        return _in_dtype(accumulate(x, number(axis), exclusive=exclusive, reverse=reverse), x.dtype)
+        return in_dtype(
+            along(x, axis, partial(accumulate, exclusive=exclusive, reverse=reverse)), x
+        )
 
     return rule
 
@@ -119,14 +101,14 @@ def _segment_mean(x: SDVariable, ids: SDVariable) -> SDVariable:
 
 
 def _sorted_segments(reduce: Rule) -> Rule:
-    return lambda x, ids: _in_dtype(reduce(x, ids), x.dtype)
+    return lambda x, ids: in_dtype(reduce(x, ids), x.dtype)
 
 
 def _unsorted_segments(reduce: Rule) -> Rule:
     def rule(x: SDVariable, ids: SDVariable, count: SDVariable) -> SDVariable:
         # Rows with a negative id are dropped, by way of an extra segment in front.
         shifted = base.scalar_max(ids.astype(INT64) + 1, 0)
-        return _in_dtype(reduce(x, shifted, as_size(size(count)) + 1)[1:], x.dtype)
+        return in_dtype(reduce(x, shifted, size(count) + 1)[1:], x.dtype)
 
     return rule
 
@@ -136,7 +118,7 @@ def _sparse_segments(reduce: Rule) -> Rule:
         x: SDVariable, rows: SDVariable, ids: SDVariable, count: SDVariable | None = None
     ) -> SDVariable:
         segments = base.max(ids, initial=-1) + 1 if count is None else size(count)
-        return _in_dtype(reduce(base.gather(x, rows), ids, segments), x.dtype)
+        return in_dtype(reduce(base.gather(x, rows), ids, segments), x.dtype)
 
     return rule
 
@@ -166,7 +148,7 @@ for _name, _unsorted in [
 @RULES("Bincount", op="bincount")
 def _bincount(x: SDVariable, count: SDVariable, weights: SDVariable) -> SDVariable:
     amounts = base.ones_like(x, weights.dtype) if weights.size == 0 else weights
-    bins = as_size(size(count))
+    bins = size(count)
     # Values from `count` on are dropped, by way of one more bin.
     places = base.scalar_min(x, count).ravel()
     return base.unsorted_segment_sum(amounts.ravel(), places, bins + 1)[:bins]
@@ -232,7 +214,7 @@ def _nth_element(x: SDVariable, n: SDVariable, *, reverse: bool = False) -> SDVa
 def _bound(side: str) -> Rule:
     def rule(rows: SDVariable, values: SDVariable, *, out_type: DataType = INT32) -> SDVariable:
         places = scan(lambda _, row: (None, base.searchsorted(*row, side)), None, (rows, values))
-        return _in_dtype(places[1], out_type)
+        return in_dtype(places[1], out_type)
 
     return rule
 
@@ -245,12 +227,9 @@ RULES("UpperBound")(_bound("right"))
 def _unique_with_counts(
     x: SDVariable, axis: SDVariable | None = None, *, out_idx: DataType = INT32
 ) -> list[SDVariable]:
-    if x.ndim != 1:
-        raise UnsupportedError("only the distinct elements of a vector are supported")
-    values, firsts, inverse, counts = unique_all(x)
-    order = base.argsort(firsts)
-    places = base.invert_permutation(order)[inverse]
-    return [values[order], places.astype(out_idx), counts[order].astype(out_idx)]
+    chosen = None if axis is None or axis.size == 0 else number(axis)
+    values, _, places, counts = distinct(x, chosen, ordered=False, equal_nan=False)
+    return [values, places.astype(out_idx), counts.astype(out_idx)]
 
 
 @RULES("Unique", "UniqueV2", op=unique_all)
@@ -260,5 +239,9 @@ def _unique(*inputs: SDVariable, out_idx: DataType = INT32) -> list[SDVariable]:
 
 @RULES("ListDiff", op=math.list_diff)
 def _list_diff(x: SDVariable, y: SDVariable, *, out_idx: DataType = INT32) -> list[SDVariable]:
+    listed, removed = known_ints(x), known_ints(y)
+    if is_integer(x.dtype) and listed is not None and removed is not None:
+        kept = np.flatnonzero(~np.isin(listed, removed))  # These are often axes, so must be known.
+        return [x[kept], constant(kept, out_idx)]
     values, places = math.list_diff(x, y)
     return [values, places.astype(out_idx)]

@@ -7,13 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from samediff.errors import one_of
-from samediff.formats.dataflow.known import number, numbers, size, size_pairs, sizes
+from samediff.errors import UnsupportedError, one_of
+from samediff.formats.importing.guard import few
+from samediff.formats.importing.idioms import in_dtype, shape_for
+from samediff.formats.importing.known import known_elements, number, numbers, size, sizes
 from samediff.formats.tensorflow.rules.table import RULES
 from samediff.graph.dtypes import INT32, INT64, DataType, is_integer
 from samediff.graph.shapes import normalize_axis
-from samediff.graph.sizes import Size, product
-from samediff.graph.variable import SDVariable, SizeLike, constant
+from samediff.graph.sizes import Dim, product
+from samediff.graph.variable import SDVariable, constant
 from samediff.ops import base, cnn, math
 
 RULES.direct({"OnesLike": base.ones_like, "ZerosLike": base.zeros_like})
@@ -42,16 +44,14 @@ def _broadcast_args(a: SDVariable, b: SDVariable) -> SDVariable:
 
 @RULES("BroadcastGradientArgs")
 def _broadcast_gradient_args(a: SDVariable, b: SDVariable) -> list[SDVariable]:
-    shapes = sizes(a), sizes(b)
+    shapes = known_elements(a), known_elements(b)
+    if None in shapes[0] + shapes[1]:
+        raise UnsupportedError("the shapes must be known at import, but they depend on an input")
     if shapes[0] == shapes[1]:
         return [constant([], a.dtype)] * 2
     rank = max(map(len, shapes))
     padded = [[1] * (rank - len(shape)) + shape for shape in shapes]
-    return [constant([i for i, n in enumerate(p) if _is(n, 1)], a.dtype) for p in padded]
-
-
-def _is(size: SizeLike, wanted: int) -> bool:
-    return isinstance(size, int) and size == wanted
+    return [constant([i for i, n in enumerate(p) if n == 1], a.dtype) for p in padded]
 
 
 # New arrays.
@@ -68,7 +68,7 @@ def _empty(shape: SDVariable, *, dtype: DataType, init: bool = False) -> SDVaria
 @RULES("Range", op=base.range)
 def arange(start: SDVariable, stop: SDVariable, step: SDVariable) -> SDVariable:
     if is_integer(start.dtype):
-        return base.range(size(start), size(stop), size(step), start.dtype)
+        return base.range(*(size(n, signed=True) for n in (start, stop, step)), start.dtype)
     # The length is worked out in the range's own precision.
     count = math.ceil(abs((stop - start) / step)).astype(INT64)
     return start + base.range(size(count), dtype=start.dtype) * step
@@ -103,14 +103,11 @@ def _one_hot(
 
 @RULES("Reshape", op=base.reshape)
 def reshape(x: SDVariable, shape: SDVariable) -> SDVariable:
-    target = sizes(shape)
-    if any(_is(n, 0) for n in target) and any(_is(n, -1) for n in target):
+    target = shape_for(x, shape, known_elements(shape))
+    if 0 in target and -1 in target:
         # Beside a 0, the -1 is settled by the other axes of both shapes.
-        old, new = (
-            product(n for n in each if isinstance(n, int | Size) and n not in (0, -1))
-            for each in (x.sizes, target)
-        )
-        target = [old // new if _is(n, -1) else n for n in target]
+        old, new = (product(n for n in each if n not in (0, -1)) for each in (x.sizes, target))
+        target = [old // new if n == -1 else n for n in target]
     return base.reshape(x, target)
 
 
@@ -121,7 +118,7 @@ def _squeeze(x: SDVariable, *, squeeze_dims: Sequence[int] = ()) -> SDVariable:
 
 RULES("ExpandDims", op=base.expand_dims)(lambda x, axis: base.expand_dims(x, number(axis)))
 RULES("Transpose", op=base.transpose)(lambda x, axes: base.transpose(x, numbers(axes)))
-RULES("ConjugateTranspose")(lambda x, axes: math.conj(base.transpose(x, numbers(axes))))
+RULES("ConjugateTranspose")(lambda x, axes: in_dtype(math.conj(x.transpose(numbers(axes))), x))
 RULES("BroadcastTo", op=base.broadcast_to)(lambda x, shape: base.broadcast_to(x, sizes(shape)))
 RULES("Tile", op=base.tile)(lambda x, counts: base.tile(x, sizes(counts)))
 RULES("ReverseV2", op=base.reverse)(lambda x, axes: base.reverse(x, numbers(axes)))
@@ -130,7 +127,7 @@ RULES("Reverse")(lambda x, flags: base.reverse(x, np.flatnonzero(numbers(flags))
 
 @RULES("Roll", op=base.roll)
 def _roll(x: SDVariable, shifts: SDVariable, axes: SDVariable) -> SDVariable:
-    return base.roll(x, sizes(shifts), numbers(axes))
+    return base.roll(x, sizes(shifts, signed=True), numbers(axes))
 
 
 @RULES("ReverseSequence", op=base.reverse_sequence)
@@ -148,15 +145,19 @@ RULES("Concat")(lambda axis, *parts: base.concat(parts, number(axis)))
 RULES("ParallelConcat")(lambda *parts, shape=None: base.concat(parts))
 RULES("Pack", op=base.stack)(lambda *parts, axis=0: base.stack(parts, axis))
 RULES("Unpack", op=base.unstack)(
-    lambda x, *, num, axis=0: base.unstack(x, axis, num) if num else []
+    lambda x, *, num, axis=0: base.unstack(x, axis, few(num)) if num else []
 )
-RULES("Split", op=base.split)(lambda axis, x, *, num_split: base.split(x, num_split, number(axis)))
-RULES("Slice", op=base.slice)(lambda x, begin, counts: base.slice(x, sizes(begin), sizes(counts)))
+RULES("Split", op=base.split)(
+    lambda axis, x, *, num_split: base.split(x, few(num_split), number(axis))
+)
+RULES("Slice", op=base.slice)(
+    lambda x, begin, counts: base.slice(x, sizes(begin), sizes(counts, signed=True))
+)
 
 
 @RULES("SplitV", op=base.split_v)
 def _split_v(x: SDVariable, counts: SDVariable, axis: SDVariable, *, num_split: int) -> Any:
-    return base.split_v(x, sizes(counts), number(axis))
+    return base.split_v(x, sizes(counts, signed=True), number(axis))
 
 
 @RULES("ConcatOffset")
@@ -181,7 +182,7 @@ def strided_slice(
 ) -> SDVariable:
     return base.strided_slice(
         x,
-        *map(sizes, (begin, end, strides)),
+        *(sizes(limits, signed=True) for limits in (begin, end, strides)),
         begin_mask=begin_mask,
         end_mask=end_mask,
         ellipsis_mask=ellipsis_mask,
@@ -190,15 +191,20 @@ def strided_slice(
     )
 
 
+def _pairs(x: SDVariable) -> list[tuple[Dim, Dim]]:
+    flat = sizes(x)
+    return list(zip(flat[::2], flat[1::2]))
+
+
 @RULES("Pad", "PadV2", op=base.pad)
 def pad(x: SDVariable, widths: SDVariable, value: SDVariable | None = None) -> SDVariable:
-    return base.pad(x, size_pairs(widths), constant_values=value) if x.ndim else x
+    return base.pad(x, _pairs(widths), constant_values=value) if x.ndim else x
 
 
 @RULES("MirrorPad", op=base.pad)
 def mirror_pad(x: SDVariable, widths: SDVariable, *, mode: str) -> SDVariable:
     mode = one_of(mode, ("REFLECT", "SYMMETRIC"), "mode")
-    return base.pad(x, size_pairs(widths), mode) if x.ndim else x
+    return base.pad(x, _pairs(widths), mode) if x.ndim else x
 
 
 # Blocks.
@@ -207,7 +213,7 @@ def mirror_pad(x: SDVariable, widths: SDVariable, *, mode: str) -> SDVariable:
 def _in_blocks(rearrange: Any) -> Any:
     def rule(x: SDVariable, *inputs: SDVariable, block_size: int | None = None) -> Any:
         blocks = numbers(inputs[0]) if block_size is None else [block_size] * 2
-        return rearrange(x, blocks, size_pairs(inputs[-1]))
+        return rearrange(x, blocks, _pairs(inputs[-1]))
 
     return rule
 

@@ -1,6 +1,6 @@
 """The table of rules. Their keywords are TensorFlow's attributes, with TensorFlow's defaults."""
 
-from samediff.formats.importing import Rules
+from samediff.formats.importing.rules import Rules
 
 # These repeat the dtypes and the number of the inputs.
 _DESCRIPTIVE = (
