@@ -46,7 +46,7 @@ def scalar(x: SDVariable) -> SDVariable:
 
 def per_channel(values: SDVariable, x: SDVariable, axis: int = 1) -> SDVariable:
     """A vector shaped to broadcast along one axis of `x`."""
-    return values.reshape(values.size, *[1] * (x.ndim - 1 - normalize_axis(axis, x.ndim)))
+    return base.expand_dims(values.ravel(), range(1, x.ndim - normalize_axis(axis, x.ndim)))
 
 
 def divide(a: SDVariable, b: SDVariable) -> SDVariable:
