@@ -9,6 +9,7 @@ from typing import NamedTuple, Self
 
 from samediff.diagnostics.reports import aligned, as_html, counted, printable
 from samediff.errors import ArgumentError, UnknownNameError, suggest
+from samediff.graph.dtypes import is_inexact
 from samediff.graph.graph import Graph
 from samediff.graph.shapes import as_int
 from samediff.graph.sizes import Dim, format_size
@@ -186,6 +187,9 @@ def _totals(variables: Sequence[SDVariable], graph: Graph) -> list[str]:
         counted(parameters, "parameter"),
         f"{stored} stored",
     ]
+    frozen = [x for x in variables if x.constant_value is not None and is_inexact(x.dtype)]
+    if not parameters and (floats := sum(int(x.size) for x in frozen if x.ndim)):
+        parts[1] += f" ({counted(floats, 'float')} in constants, which do not train)"
     if graph.losses:
         parts.append(f"loss: {' + '.join(x.name for x in graph.losses)}")
     return [", ".join(parts)]

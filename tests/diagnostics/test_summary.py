@@ -31,6 +31,12 @@ def test_columns_and_totals():
     assert SameDiff().summary().endswith("0 ops, 0 parameters, 0 bytes stored")
 
 
+def test_weights_that_are_constants_are_counted_apart():
+    sd = SameDiff()
+    sd.constant(np.ones((2, 3))) * 2.0
+    assert "0 parameters (6 floats in constants, which do not train), 48 bytes" in sd.summary()
+
+
 def test_scopes_fold():
     sd = layers(100)
     assert list(rows(sd.summary(0))) == ["x", "net/"]
