@@ -1,22 +1,21 @@
-"""Whatever happens to a file, loading gives a graph or a FileFormatError.
+"""Whatever happens to a file, reading it soon gives a graph or a SameDiffError."""
 
-Set SAMEDIFF_MUTATIONS for a longer run.
-"""
-
-import copy
-import os
+import json
 import random
+import subprocess
+import sys
 from contextlib import suppress
+from pathlib import Path
 
+import numpy as np
 import pytest
 
-from samediff import SameDiff
+from samediff import SameDiff, import_onnx, import_tensorflow
 from samediff.errors import FileFormatError
+from samediff.formats.importing import guard
 from tests.formats import version_1
-from tests.formats.support import document_of, rewritten
-
-ROUNDS = int(os.environ.get("SAMEDIFF_MUTATIONS", "150"))
-ODD_VALUES = [None, True, -1, 0, 1, 2**64, 0.5, "", "add", "_loop", [], {}, {"object": 0}]
+from tests.formats.graph_defs import GraphDef
+from tests.formats.onnx.test_import import model_of
 
 
 @pytest.fixture
@@ -27,7 +26,7 @@ def path(tmp_path):
 
 def test_changed_bytes_are_noticed_unless_they_mean_nothing(path):
     rng, original = random.Random(0), path.read_bytes()
-    for _ in range(ROUNDS):
+    for _ in range(150):
         content = bytearray(original)
         # The headers lie toward the end.
         at = len(content) - 1 - int(len(content) * rng.random() ** 3)
@@ -38,26 +37,36 @@ def test_changed_bytes_are_noticed_unless_they_mean_nothing(path):
             assert path.read_bytes() == original
 
 
-def places_in(tree):
-    for key, value in tree.items() if isinstance(tree, dict) else enumerate(tree):
-        yield tree, key
-        if isinstance(value, dict | list) and key != "site":
-            yield from places_in(value)
+@pytest.mark.parametrize("rounds", [60, pytest.param(5000, marks=pytest.mark.slow)])
+def test_mutated_files_of_every_format(rounds):
+    command = [sys.executable, "-m", "tests.formats.mutations", str(rounds)]
+    run = subprocess.run(command, capture_output=True, text=True, cwd=Path(__file__).parents[2])
+    outcomes = [set(json.loads(line.split(" ", 1)[1])) for line in run.stdout.splitlines()]
+    assert outcomes == [{"read", "refused"}] * 4, run.stderr
 
 
-def test_a_changed_document_is_refused_or_gives_a_sound_graph(path):
-    rng, original, outcomes = random.Random(0), document_of(path), set()
-    for _ in range(ROUNDS):
-        document = copy.deepcopy(original)
-        (owner, key), (donor, donor_key) = rng.sample(list(places_in(document)), 2)
-        owner[key] = copy.deepcopy(rng.choice([donor[donor_key], rng.choice(ODD_VALUES)]))
-        if rng.random() < 0.2:
-            del owner[key]
-        try:
-            loaded = SameDiff.load(rewritten(path, document), "numpy")
-        except FileFormatError:
-            outcomes.add("refused")
-        else:
-            assert loaded.dup().summary() == loaded.summary()
-            outcomes.add("loaded")
-    assert outcomes == {"refused", "loaded"}
+def calling(levels, body):
+    """Each function calls the next as often as `body` says."""
+    header = '<domain: "local", opset_import: ["" : 18, "local" : 1]>'
+    bodies = [body.replace("NEXT", f"local.F{i + 1}") for i in range(levels)] + ["y = Neg(x)"]
+    functions = " ".join(f"{header} F{i} (x) => (y) {{ {text} }}" for i, text in enumerate(bodies))
+    return model_of("(float x) => (y) { y = local.F0(x) }", functions=functions)
+
+
+def test_calls_are_limited_in_depth_and_in_number(monkeypatch):
+    assert import_onnx(calling(31, "y = NEXT(x)"), "numpy")["y"].eval({"x": 1}) == -1
+    with pytest.raises(FileFormatError, match="nested over 32 deep"):
+        import_onnx(calling(32, "y = NEXT(x)"))
+    monkeypatch.setattr(guard, "MOST_GROWTH", 5)
+    with pytest.raises(FileFormatError, match="over 5 times as large"):
+        import_onnx(calling(30, "a = NEXT(x)  y = NEXT(a)"))
+
+
+def test_a_few_bytes_cannot_ask_for_many():
+    splitting, repeating = GraphDef(), GraphDef()
+    splitting.Unpack(splitting.placeholder("x", -1), num=2**30)
+    repeating.constant(np.zeros(0, np.float32))
+    repeating.proto.node[0].attr["value"].tensor.tensor_shape.dim[0].size = 2**30
+    for g, reason in ((splitting, "the limit is 10,000"), (repeating, "over 2 GiB")):
+        with pytest.raises(FileFormatError, match=reason):
+            import_tensorflow(bytes(g))

@@ -69,7 +69,10 @@ class _Recovery:
         result = dict(self._nodes)
         loops: dict[_Context, list[Node]] = defaultdict(list)
         merges: dict[tuple[_Context, Port], list[Node]] = defaultdict(list)
+        markers: dict[_Context, list[Node]] = defaultdict(list)
         for name, node in self._nodes.items():
+            if node.op in ("LoopCond", "Exit"):
+                markers[self._context_at(node.inputs[0])].append(node)
             if self._is_loop_state(node):
                 loops[self.contexts[name]].append(node)
             elif node.op == "Merge":
@@ -78,7 +81,7 @@ class _Recovery:
                 copies = 2 if node.op == "Switch" else 1
                 result[name] = replace(node, op=FORWARD, inputs=[node.inputs[0]] * copies)
         for context, state in loops.items():
-            result |= self._loop(context, state)
+            result |= self._loop(context, state, markers[context])
         for (context, predicate), group in merges.items():
             for joined in self._sharing_work(context, group):
                 result |= self._branch(context, predicate, joined)
@@ -117,8 +120,8 @@ class _Recovery:
             predicate = self._nodes[predicate.node].inputs[0]
         return (*context, _Region(predicate, port.output))
 
-    def _interior(self, context: _Context, ends: Iterable[Port]) -> tuple[set[str], list[str]]:
-        """What `ends` need: the nodes in regions within `context`, and the nearest outside."""
+    def _read_by(self, context: _Context, ends: Iterable[Port]) -> list[str]:
+        """The nearest nodes outside the regions within `context` that `ends` need."""
         inside: set[str] = set()
         outside: dict[str, None] = {}
         pending = [port.node for port in ends]
@@ -129,13 +132,12 @@ class _Recovery:
             elif node.name not in inside:
                 inside.add(node.name)
                 pending += node.needs
-        return inside, list(outside)
+        return list(outside)
 
     # Loops.
 
-    def _loop(self, frame: _Context, state: Sequence[Node]) -> Nodes:
-        members = [node for name, node in self._nodes.items() if self.contexts[name] == frame]
-        tests = [Port(node.name) for node in members if node.op == "LoopCond"]
+    def _loop(self, frame: _Context, state: Sequence[Node], markers: Sequence[Node]) -> Nodes:
+        tests = [Port(node.name) for node in markers if node.op == "LoopCond"]
         ends = [sorted(merge.inputs, key=lambda p: self._op(p) != "Enter") for merge in state]
         if len(tests) != 1 or any(self._op(entry) != "Enter" for entry, _ in ends):
             raise FileFormatError(f"the loop of {state[0].name!r} lacks an Enter or its LoopCond")
@@ -144,18 +146,19 @@ class _Recovery:
             f"{names[0]}/^loop",
             "While",
             [self._nodes[entry.node].inputs[0] for entry, _ in ends],
-            self._interior(frame[:-1], [*tests, *following, *map(Port, names)])[1],
+            self._read_by(frame[:-1], [*tests, *following, *map(Port, names)]),
             state=names,
             predicate=tests[0],
             following=following,
         )
         found: Nodes = {loop.name: loop} | {name: Node(name, PARAMETER) for name in names}
-        for node in self._nodes.values():
-            if node.op == "Exit" and self._context_at(node.inputs[0]) == frame:
+        places = {name: i for i, name in enumerate(names)}
+        for node in markers:
+            if node.op == "Exit":
                 switch = self._nodes[node.inputs[0].node]
-                if switch.op != "Switch" or switch.inputs[0].node not in names:
+                if switch.op != "Switch" or switch.inputs[0].node not in places:
                     raise UnsupportedError(f"the Exit {node.name!r} is of no loop variable")
-                result = Port(loop.name, names.index(switch.inputs[0].node))
+                result = Port(loop.name, places[switch.inputs[0].node])
                 found[node.name] = replace(node, op=FORWARD, inputs=[result], after=())
         return found
 
@@ -178,18 +181,28 @@ class _Recovery:
 
     def _sharing_work(self, context: _Context, merges: Sequence[Node]) -> list[list[Node]]:
         """Merges belong to one branch if they share a node. Others may depend on each other."""
-        groups: list[tuple[set[str], list[Node]]] = []
+        if len(merges) == 1:
+            return [list(merges)]
+        import networkx as nx
+
+        work = nx.Graph()
         for merge in merges:
-            inside, joined = self._interior(context, merge.inputs)[0], [merge]
-            for group in [group for group in groups if group[0] & inside]:
-                groups.remove(group)
-                inside, joined = inside | group[0], group[1] + joined
-            groups.append((inside, joined))
-        return [joined for _, joined in groups]
+            work.add_node(merge.name)
+            pending = [(merge.name, port.node) for port in merge.inputs]
+            while pending:
+                user, name = pending.pop()
+                if len(self.contexts[name]) > len(context):
+                    pending += [] if name in work else [(name, n) for n in self._nodes[name].needs]
+                    work.add_edge(user, name)
+        parts = {name: i for i, part in enumerate(nx.connected_components(work)) for name in part}
+        groups = defaultdict(list)
+        for merge in merges:
+            groups[parts[merge.name]].append(merge)
+        return list(groups.values())
 
     def _branch(self, context: _Context, predicate: Port, merges: Sequence[Node]) -> Nodes:
         pairs = [m.inputs[::-1] if self._is_true_first(m) else m.inputs for m in merges]
-        outside = self._interior(context, [port for pair in pairs for port in pair])[1]
+        outside = self._read_by(context, [port for pair in pairs for port in pair])
         name = f"{merges[0].name}/^branch"
         found: Nodes = {name: Branch(name, "If", [predicate], outside, sides=list(zip(*pairs)))}
         for i, merge in enumerate(merges):

@@ -88,7 +88,8 @@ def _main_graph(
     emit = Emitter(Names())
     emit.names.taken.update(graph.variables)
     emit.tensors.update((new, old.name) for new, old in zip(plan.inputs, inputs))
-    named = {id(x.value): x.name for x in graph.variables.values() if x not in set(outputs)}
+    fed, wanted = set(inputs), set(outputs)
+    named = {id(x.value): x.name for x in graph.variables.values() if x not in wanted}
     for x in plan.stored:
         if x.value is not None and id(x.value) in named:
             emit.tensors[x] = emit.store(x.value, named.pop(id(x.value)))
@@ -100,7 +101,7 @@ def _main_graph(
         tensor = emit.tensor(result)
         if zero is not None:
             tensor = emit("Or" if y.dtype == BOOL else "Add", tensor, emit.cast(zero, y.dtype))
-        if y not in set(inputs):
+        if y not in fed:
             emit.nodes.append(helper.make_node("Identity", [tensor], [y.name]))
     return helper.make_graph(
         emit.nodes,

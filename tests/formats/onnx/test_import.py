@@ -279,9 +279,7 @@ FORMS = [
 ]
 
 
-@pytest.mark.parametrize("as_constants", [True, False], ids=["constants", "feeds"])
-@pytest.mark.parametrize(("opset", "nodes", "others"), FORMS, ids=[row[1][:30] for row in FORMS])
-def test_forms_agree_with_onnxruntime(opset, nodes, others, as_constants):
+def form_of(opset, nodes, others, as_constants):
     model, feeds = model_of(f"(float[n, 4, h, w] x) => (y) {{ {nodes} }}", opset), {"x": IMAGE}
     for name, value in others.items():
         tensor = onnx.numpy_helper.from_array(np.asarray(value), name)
@@ -291,5 +289,12 @@ def test_forms_agree_with_onnxruntime(opset, nodes, others, as_constants):
             feeds[name] = np.asarray(value)
             declared = onnx.helper.make_tensor_value_info(name, tensor.data_type, tensor.dims)
             model.graph.input.append(declared)
+    return model, feeds
+
+
+@pytest.mark.parametrize("as_constants", [True, False], ids=["constants", "feeds"])
+@pytest.mark.parametrize("form", FORMS, ids=[row[1][:30] for row in FORMS])
+def test_forms_agree_with_onnxruntime(form, as_constants):
+    model, feeds = form_of(*form, as_constants)
     expected = session_for(model.SerializeToString()).run(None, feeds)
     assert_same(import_onnx(model, "numpy").output(feeds).values(), expected)
