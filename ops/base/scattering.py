@@ -18,6 +18,7 @@ from samediff.graph.variable import SDVariable, ShapeLike, as_variable
 from samediff.ops.base.indexing import as_int64, checked_indices, positions, storable_in, update
 from samediff.ops.base.shaping import concat, in_common_dtype, moveaxis, ravel
 from samediff.ops.base.sorting import argsort
+from samediff.ops.base.splitting import part_count
 from samediff.ops.primitives.arithmetic import divide, multiply, where
 from samediff.ops.primitives.control import loop
 from samediff.ops.primitives.indexing import Gather, Scatter, checked, iota
@@ -183,7 +184,7 @@ def dynamic_partition(
     x: SDVariable, partitions: SDVariable, num_partitions: int
 ) -> tuple[SDVariable, ...]:
     """`x[partitions == k]` for each k below `num_partitions`."""
-    if num_partitions < 1:
+    if part_count(num_partitions) < 1:
         raise ArgumentError(f"there must be at least one partition, not {num_partitions}")
     rows, labels = rows_by_label(x, partitions, "partitions")
     labels = checked_indices(labels, num_partitions, 0, wrap=False)

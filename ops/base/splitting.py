@@ -23,11 +23,20 @@ from samediff.ops.sizes import as_shape, as_sizes
 
 __all__ = ["slice", "split", "split_v", "strided_slice", "unstack"]
 
+_MOST_PARTS = 100_000
+
+
+def part_count(count: int) -> int:
+    """Each part is a variable, so a mistaken count would take hours and all memory."""
+    if count > _MOST_PARTS:
+        raise ArgumentError(f"there can be at most {_MOST_PARTS:,} parts, not {count:,}")
+    return count
+
 
 @composite
 def split(x: SDVariable, num: int, axis: int = 0) -> tuple[SDVariable, ...]:
     """`x` cut into `num` equal parts along `axis`."""
-    if as_int(num, "num") < 1:
+    if part_count(as_int(num, "num")) < 1:
         raise ArgumentError(f"there must be at least one part, not {num}")
     length = x.sizes[normalize_axis(axis, x.ndim)]
     reason = f"an axis of size {length} cannot be cut into {num} equal parts"
@@ -61,7 +70,7 @@ def unstack(x: SDVariable, axis: int = 0, num: int | None = None) -> tuple[SDVar
     length = x.sizes[normalize_axis(axis, x.ndim)]
     if num is not None:
         length = require_equal(length, num, "the axis has size {0}, but num is {1}")
-    return tuple(squeeze(part, axis) for part in split_v(x, [1] * int(length), axis))
+    return tuple(squeeze(part, axis) for part in split_v(x, [1] * part_count(int(length)), axis))
 
 
 @composite

@@ -2,8 +2,8 @@
 
 python -m tests.formats.mutations ROUNDS [FORMAT ...]
 
-Each file must give a graph or a SameDiffError. From 1,000 rounds on, ONNX's node tests and the
-corpora in SAMEDIFF_CORPORA are mutated too.
+Each file must give a graph or a SameDiffError. From 1,000 rounds on, each row of the op table,
+ONNX's node tests and the corpora in SAMEDIFF_CORPORA are mutated too.
 """
 
 import copy
@@ -18,16 +18,18 @@ import traceback
 import warnings
 import zipfile
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 from google.protobuf.message import Message
 
 from samediff import SameDiff, SameDiffError, import_flatbuffers, import_onnx, import_tensorflow
-from tests.formats import flat_graphs, test_tensorflow_ops, version_1
+from tests.formats import flat_graphs, test_every_op, test_tensorflow_ops, version_1
 from tests.formats.graph_defs import GraphDef
 from tests.formats.onnx import node_cases, test_import
-from tests.formats.support import members_of, write_members
+from tests.formats.support import document_of, members_of, write_members
+from tests.ops.table import all_cases
 
 MOST_BYTES, MOST_SECONDS = 6 << 30, 5
 INTEGERS = [-(2**31), -2, -1, 0, 1, 2, 3, 7, 100, 10**6, 2**31 - 1]
@@ -102,11 +104,18 @@ class Own:
     def __init__(self, is_long):
         self.folder = tempfile.TemporaryDirectory()
         self.path = Path(self.folder.name, "model.sd")
-        self.members = members_of(Path(version_1.__file__).with_suffix(".sd"))
-        self.originals = [json.loads(self.members["samediff.json"])]
+        self.originals = [self.opened(Path(version_1.__file__).with_suffix(".sd"))] * 100
+        for case in all_cases() if is_long else ():
+            with suppress(SameDiffError):
+                test_every_op.recorded(case)[0].save(self.path)
+                self.originals.append(self.opened(self.path))
 
-    def serialized(self, document):
-        members = self.members | {"samediff.json": json.dumps(document)}
+    @staticmethod
+    def opened(path):
+        return members_of(path) | {"samediff.json": document_of(path)}
+
+    def serialized(self, members):
+        members = {k: x if isinstance(x, bytes) else json.dumps(x) for k, x in members.items()}
         return write_members(self.path, members).read_bytes()
 
     def read(self, data):

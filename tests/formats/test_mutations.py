@@ -16,6 +16,7 @@ from samediff.formats.importing import guard
 from tests.formats import version_1
 from tests.formats.graph_defs import GraphDef
 from tests.formats.onnx.test_import import model_of
+from tests.formats.support import document_of, rewritten
 
 
 @pytest.fixture
@@ -43,6 +44,16 @@ def test_mutated_files_of_every_format(rounds):
     run = subprocess.run(command, capture_output=True, text=True, cwd=Path(__file__).parents[2])
     outcomes = [set(json.loads(line.split(" ", 1)[1])) for line in run.stdout.splitlines()]
     assert outcomes == [{"read", "refused"}] * 4, run.stderr
+
+
+def test_a_saved_op_cannot_ask_for_countless_results(tmp_path):
+    sd = SameDiff()
+    sd.split(sd.placeholder("x", "float32", (None,)), 2)
+    sd.save(path := tmp_path / "split.sd")
+    document = document_of(path)
+    document["ops"][0]["arguments"]["num"] = 2**40
+    with pytest.raises(FileFormatError, match="at most 100,000 parts"):
+        SameDiff.load(rewritten(path, document))
 
 
 def calling(levels, body):

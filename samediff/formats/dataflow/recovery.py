@@ -185,7 +185,7 @@ class _Recovery:
             return [list(merges)]
         import networkx as nx
 
-        work = nx.Graph()
+        work: nx.Graph[str] = nx.Graph()
         for merge in merges:
             work.add_node(merge.name)
             pending = [(merge.name, port.node) for port in merge.inputs]

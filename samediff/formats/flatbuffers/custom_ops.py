@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from samediff.errors import UnsupportedError
 from samediff.formats.flatbuffers.schema import dtype_of
 from samediff.formats.flatbuffers.table import RULES
+from samediff.formats.importing.guard import few
 from samediff.formats.importing.idioms import choice
 from samediff.formats.importing.known import number, sizes
 from samediff.formats.tensorflow.rules import RULES as TENSORFLOW
@@ -177,7 +178,7 @@ def _fill(shape: SDVariable, *value: SDVariable, floats: Floats = ()) -> SDVaria
 
 
 RULES("stack")(lambda *parts, ints=(): base.stack(parts, *_padded(ints, 0)))
-RULES("unstack")(lambda x, *, ints=(0,): base.unstack(x, ints[0]))
+RULES("unstack")(lambda x, *, ints=(0,): base.unstack(x, ints[0], few(int(x.sizes[ints[0]]))))
 RULES("size_at")(lambda x, *, ints: base.size_at(x, *ints))
 RULES("zeroslike", "zeros_as")(lambda x, *, ints=(): base.zeros_like(x))
 RULES("ones_as")(lambda x, *, ints=(): base.ones_like(x))
