@@ -13,8 +13,6 @@ def _function(w, parameters, results, filler=None):
 
     It starts with `filler` lines of any kind, or with a random number of them.
     """
-    if w.depth > 1:
-        raise Unsuitable
     name = w.new_name("b")
     with w.body(parameters) as lines:
         add_lines(w, w.pick(w.bulk.body_lines) if filler is None else filler)

@@ -11,19 +11,23 @@ from tests.fuzz.scripts import names_in, without_dead_code
 from tests.fuzz.ways import ON_NUMPY, OPTIONAL_PASSES
 from tests.fuzz.writer import Bulk, Unsuitable, Writer
 
-SHORT = Bulk(lines=(1, 1, 1, 2, 2, 3), orders=(0, 0, 0, 0, 0, 0, 1), body_lines=(0, 0, 1))
+SHORT = Bulk(lines=(1, 1, 1, 2, 2, 3), orders=(0,) * 6 + (1,), body_lines=(0, 0, 1), most_bodies=2)
 LONG = Bulk(
-    lines=(3, 4, 6, 8, 8, 12, 16), orders=(0, 0, 0, 1, 1, 1, 1, 2), body_lines=(0, 1, 2, 3, 5)
+    lines=(3, 4, 6, 8, 8, 12, 16),
+    orders=(0, 0, 0, 1, 1, 1, 1, 2),
+    body_lines=(0, 1, 2, 3, 5),
+    most_bodies=12,
 )
 UNCOMPILED = Bulk(
     lines=(2, 3, 4, 6),
     orders=(0, 0, 0, 0, 1, 1, 1, 2),
     body_lines=(0, 1, 2, 3),
+    most_bodies=3,
     scales=("small",),
     compiled=False,
 )
-# Nearly all of the time goes to compiling, and it grows with the graph.
-MIX = [SHORT] * 11 + [UNCOMPILED] * 8 + [LONG]
+# Most of the time goes to compiling, and it grows with the graph.
+MIX = [SHORT] * 19 + [UNCOMPILED] * 20 + [LONG]
 
 
 @dataclass(frozen=True)
@@ -55,7 +59,7 @@ def random_case(random, mix=MIX):
             outputs = _with_gradients(w, outputs)
         _add_updates(w)
     source = "\n".join([*w.declarations, *w.lines, *(f"output({y})" for y in outputs)])
-    return Case(without_dead_code(source), "eager " * w.chance(0.4) + _way(w), w.smooth)
+    return Case(without_dead_code(source), "eager " * w.chance(0.3) + _way(w), w.smooth)
 
 
 def _way(w):
@@ -63,7 +67,7 @@ def _way(w):
         return w.pick([*ON_NUMPY, "simplified", "fixed sizes", "saved"])
     if w.chance(0.03):
         return "aarch64"
-    target = "checked " * w.chance(0.25) + w.pick(["host"] * 6 + ["avx2"] * 2 + ["sse2"])
+    target = "checked " * w.chance(0.2) + w.pick(["host"] * 6 + ["avx2"] * 2 + ["sse2"])
     return f"{target} without {w.pick(OPTIONAL_PASSES)}" if w.chance(0.15) else target
 
 

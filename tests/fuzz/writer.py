@@ -27,6 +27,7 @@ class Bulk:
     # Of differentiation.
     orders: tuple[int, ...]
     body_lines: tuple[int, ...]
+    most_bodies: int
     scales: tuple[str, ...] = ("small",) * 5 + ("long",) * 4 + ("large",)
     compiled: bool = True
 
@@ -57,7 +58,7 @@ class Writer:
         self.zeal = self.pick([0, 0.3, 0.7])
         self.declarations, self.lines = [], []
         self.values, self.leaves = [], []
-        self.depth = 0
+        self.depth = self._bodies = 0
         self._numbers = count()
         self._script = Script()
         scale = self.pick(bulk.scales)
@@ -178,6 +179,9 @@ class Writer:
     @contextmanager
     def body(self, parameters):
         """Collects the lines of a function, which may use the values around it."""
+        if self.depth > 1 or self._bodies == self.bulk.most_bodies:
+            raise Unsuitable
+        self._bodies += 1
         outer = self.lines, self.values
         self.lines, self.values = [], [*self.values, *parameters]
         self.depth += 1
