@@ -6,13 +6,13 @@ import numpy as np
 
 from samediff.graph.seams import operators
 from samediff.ops import base, dispatch, math, sizes
-from samediff.ops.base import indexing, products, reductions
+from samediff.ops.base import indexing, products, reductions, updating
 from samediff.ops.primitives import arithmetic
 
 operators.update(dispatch.UFUNCS)
 operators.update({name: getattr(base, name) for name in dir(base)})
 operators.update(
-    at=indexing.At,
+    at=updating.At,
     cast=dispatch.FUNCTIONS[np.astype],
     clip=dispatch.FUNCTIONS[np.clip],
     dot=products.numpy_dot,

@@ -14,8 +14,8 @@ from samediff.ops.primitives.arithmetic import add, maximum, minimum, multiply, 
 from samediff.ops.primitives.indexing import Extent, SizeValue, checked
 from samediff.ops.primitives.movement import Concat, Reshape, Slice
 
-# Sums of a few such sizes do not overflow.
-_LARGEST = 2**59
+# Sums of a few of the largest sizes do not overflow, nor do byte offsets in the longest array.
+_LARGEST, _LONGEST = 2**59, 2**48
 _OUT_OF_RANGE = "{0} is out of range for a size"
 
 
@@ -28,7 +28,7 @@ def size_value(size: Dim | str) -> SDVariable:
 def as_size(size: SizeLike, *, clamp: bool = False) -> Dim:
     """`size` as a number or a symbolic size, which may be negative.
 
-    A variable beyond the length of any array is refused, or with `clamp` held to that length.
+    A variable too large to compute with is refused, or with `clamp` cut to the longest length.
     """
     if isinstance(size, Size):
         return size
@@ -46,7 +46,8 @@ def as_size(size: SizeLike, *, clamp: bool = False) -> Dim:
     if known is not None:
         return known[0]
     size = (minimum(size, 2**63 - 1) if size.dtype == UINT64 else size).astype(INT64)
-    held = minimum(maximum(size, -_LARGEST), _LARGEST)
+    limit = _LONGEST if clamp else _LARGEST
+    held = minimum(maximum(size, -limit), limit)
     held = held if clamp else checked(held, held == size, ShapeError, _OUT_OF_RANGE, size)
     return revealed_size(maximum(held, 0)) - revealed_size(maximum(-held, 0))
 

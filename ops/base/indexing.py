@@ -1,4 +1,4 @@
-"""NumPy's indexing, for reading (`x[index]`) and for changing (`x.at[index]`)."""
+"""NumPy's indexing, `x[index]`, and the checks on indices that all ops share."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from samediff.errors import ArgumentError, DTypeError, OutOfRangeError, one_of
 from samediff.graph.composite import composite
-from samediff.graph.dtypes import BOOL, INT64, UINT64, DataType, is_complex, is_integer
+from samediff.graph.dtypes import BOOL, INT64, UINT64, is_integer
 from samediff.graph.scope import require_zero, scope_of
 from samediff.graph.shapes import as_int, normalize_axis, replace_axis
 from samediff.graph.sizes import (
@@ -25,8 +25,8 @@ from samediff.graph.variable import SDVariable, as_variable, constant
 from samediff.ops.base.shaping import along, as_type, moveaxis, ravel
 from samediff.ops.dispatch import implements
 from samediff.ops.primitives.arithmetic import maximum, minimum, where
-from samediff.ops.primitives.indexing import Gather, Nonzero, Scatter, checked, iota
-from samediff.ops.primitives.movement import broadcast, narrowed, reshaped
+from samediff.ops.primitives.indexing import Gather, Nonzero, checked, iota
+from samediff.ops.primitives.movement import narrowed, reshaped
 from samediff.ops.sizes import as_size, revealed_size, size_value
 
 __all__ = ["gather", "nonzero", "take_along_axis"]
@@ -126,10 +126,10 @@ def nonzero(x: SDVariable) -> tuple[SDVariable, ...]:
 
 
 def index_into(x: SDVariable, index: Any, *, name: str | None = None) -> SDVariable:
-    return getitem(x, _index_operands(x, index), name=name)
+    return getitem(x, index_operands(x, index), name=name)
 
 
-def _index_operands(x: SDVariable, index: Any) -> tuple[Any, ...]:
+def index_operands(x: SDVariable, index: Any) -> tuple[Any, ...]:
     """The entries of an index, with constants for its arrays and lists."""
 
     def operand(entry: Any) -> Any:
@@ -144,7 +144,7 @@ def _index_operands(x: SDVariable, index: Any) -> tuple[Any, ...]:
 @composite
 def getitem(x: SDVariable, index: tuple[Any, ...]) -> SDVariable:
     """`x[index]`, with NumPy's rules for slices, integers, arrays, masks, None and `...`."""
-    entries = _entries(x, index)
+    entries = index_entries(x, index)
     has_arrays = any(isinstance(entry, SDVariable) for entry in entries)
     shape: list[Dim] = []
     arrays: dict[int, SDVariable] = {}
@@ -183,7 +183,7 @@ def _adjacent(index: tuple[Any, ...]) -> bool:
     return places[-1] - places[0] < len(places)
 
 
-def _entries(x: SDVariable, index: tuple[Any, ...]) -> list[Any]:
+def index_entries(x: SDVariable, index: tuple[Any, ...]) -> list[Any]:
     """The index with one entry for each axis of `x`, besides those that add an axis."""
 
     def width(entry: Any) -> int:
@@ -265,76 +265,3 @@ def _at_least(place: Dim, length: Dim, bound: Dim) -> Dim:
 def _at_most(place: Dim, length: Dim, bound: Dim) -> Dim:
     counted = _from_start(place, length)
     return counted if never_negative(-place - 1) else min_size(bound, counted)
-
-
-def storable_in(dtype: DataType, value: SDVariable) -> SDVariable:
-    if is_complex(value.dtype) and not is_complex(dtype):
-        raise DTypeError(f"{dtype} cannot hold a complex value")
-    return as_type(value, dtype)
-
-
-@composite
-def update(x: SDVariable, index: tuple[Any, ...], value: SDVariable, mode: str) -> SDVariable:
-    """`x` with `value` set, added, or combined by maximum or minimum at `x[index]`."""
-    value = storable_in(x.dtype, value)
-    if (
-        len(index) == 1
-        and isinstance(index[0], SDVariable)
-        and index[0].dtype == BOOL
-        and not value.ndim
-    ):
-        _entries(x, index)
-        mask = reshaped(index[0], index[0].sizes + (1,) * (x.ndim - index[0].ndim))
-        return where(mask, value if mode == "set" else getattr(np, mode)(x, value), x)
-    if not x.ndim:
-        return reshaped(update(x[None], (0, *index), value, mode), ())
-    # Indexing the positions themselves says where each value goes. Trailing full slices need none.
-    entries = _entries(x, index)
-    whole = 0
-    while whole < x.ndim - 1 and entries[-1 - whole] is not None and _is_whole(entries[-1 - whole]):
-        whole += 1
-    whole *= not any(entry is ... for entry in index[:-1])
-    leading = x.sizes[: x.ndim - whole]
-    short = tuple(entries[: len(entries) - whole]) if whole else index
-    places = [
-        getitem(broadcast(positions(leading, i), leading), short) for i in range(len(leading))
-    ]
-    shape = places[0].sizes + x.sizes[len(leading) :]
-    extra = max(value.ndim - len(shape), 0)
-    value = reshaped(value, value.sizes[extra:]) if value.sizes[:extra] == (1,) * extra else value
-    if mode in ("maximum", "minimum") and not any(map(_may_repeat, index)):
-        # This gradient needs only what was overwritten, so a loop need not keep each whole `x`.
-        value, mode = getattr(np, mode)(Gather()(x, *places), broadcast(value, shape)), "set"
-    return Scatter(mode=mode).apply(x, broadcast(value, shape), *places)[0]  # type: ignore[arg-type]
-
-
-def _may_repeat(entry: Any) -> bool:
-    return isinstance(entry, SDVariable) and entry.dtype != BOOL and entry.size != 1
-
-
-def _is_whole(entry: Any) -> bool:
-    return isinstance(entry, slice) and entry.start is entry.stop is entry.step is None
-
-
-class At:
-    """`x.at[index]`, whose methods give a changed copy of `x`."""
-
-    def __init__(self, x: SDVariable, index: tuple[Any, ...] = ()) -> None:
-        self._x, self._index = x, index
-
-    def __getitem__(self, index: Any) -> At:
-        return At(self._x, _index_operands(self._x, index))
-
-    def set(self, value: Any, *, name: str | None = None) -> SDVariable:
-        """Of several values for one place, the last stays."""
-        return update(self._x, self._index, value, "set", name=name)
-
-    def add(self, value: Any, *, name: str | None = None) -> SDVariable:
-        """Several values for one place all count."""
-        return update(self._x, self._index, value, "add", name=name)
-
-    def max(self, value: Any, *, name: str | None = None) -> SDVariable:
-        return update(self._x, self._index, value, "maximum", name=name)
-
-    def min(self, value: Any, *, name: str | None = None) -> SDVariable:
-        return update(self._x, self._index, value, "minimum", name=name)

@@ -14,7 +14,7 @@ from samediff.graph.shapes import (
     replace_axis,
     require_at_least,
 )
-from samediff.graph.sizes import Dim
+from samediff.graph.sizes import Dim, min_size
 from samediff.graph.variable import SDVariable, as_variable
 from samediff.ops.base.ranges import linspace
 from samediff.ops.base.shaping import as_type, moveaxis, ravel
@@ -27,6 +27,7 @@ from samediff.ops.primitives.movement import (
     broadcast,
     filled,
     flipped,
+    narrowed,
     uniform_value,
 )
 from samediff.ops.sizes import as_shape, as_sizes, size_value
@@ -71,7 +72,7 @@ def pad(
     if end_values is not None and mode != "linear_ramp":
         raise ArgumentError(f"end_values has no meaning in mode {mode!r}")
     if mode == "constant":
-        return _pad_with(x, widths, constant_values)
+        return pad_with(x, widths, constant_values)
     padded = [axis for axis, sides in enumerate(widths) if sides != (0, 0)]
     for axis in padded:
         require_at_least(x.sizes[axis], 1, f"axis {axis} is empty, so it has nothing to repeat")
@@ -119,6 +120,15 @@ def _pad_with_copies(x: SDVariable, widths: list[tuple[Dim, Dim]], mode: str) ->
     return Concat(axis=last).apply(*map(with_more_rows, pieces))[0]
 
 
+def fitted(x: SDVariable, axis: int, length: Dim) -> SDVariable:
+    """`x` cut, or padded with zeros at the end, to `length` along `axis`."""
+    x = narrowed(x, axis, 0, min_size(length, x.sizes[axis]))
+    placing = Pad(
+        starts=(0,) * x.ndim, steps=(1,) * x.ndim, shape=replace_axis(x.sizes, axis, length)
+    )
+    return x if x.sizes[axis] == length else placing.apply(x)[0]
+
+
 def _pad_widths(pad_width: Any, rank: int) -> list[tuple[Dim, Dim]]:
     if isinstance(pad_width, SDVariable) and pad_width.ndim == 2:
         flat = as_sizes(ravel(pad_width))
@@ -130,9 +140,7 @@ def _pad_widths(pad_width: Any, rank: int) -> list[tuple[Dim, Dim]]:
     return [(pair[0], pair[-1]) for pair in pairs * (rank // len(pairs))]
 
 
-def _pad_with(
-    x: SDVariable, widths: list[tuple[Dim, Dim]], values: SDVariable | None
-) -> SDVariable:
+def pad_with(x: SDVariable, widths: list[tuple[Dim, Dim]], values: SDVariable | None) -> SDVariable:
     placing = Pad(
         starts=tuple(before for before, _ in widths),
         steps=(1,) * x.ndim,

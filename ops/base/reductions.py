@@ -22,10 +22,10 @@ from samediff.graph.dtypes import (
 from samediff.graph.function import OpType
 from samediff.graph.shapes import normalize_axes, normalize_axis, require_at_least
 from samediff.graph.variable import Axes, SDVariable, constant
+from samediff.ops.base.indexing import positions
 from samediff.ops.base.shaping import along, as_type, ravel
 from samediff.ops.dispatch import implements
 from samediff.ops.primitives import arithmetic
-from samediff.ops.primitives.indexing import iota
 from samediff.ops.primitives.movement import broadcast, flipped, reshaped
 from samediff.ops.primitives.reduction import (
     Max,
@@ -178,7 +178,7 @@ def _first_place_of(
         return reshaped(place, (1,) * x.ndim if keepdims else ())
     axis = normalize_axis(axis, x.ndim)
     attains = (x == _extreme(kind, x, axis, keepdims=True)) | (x != x)
-    places = reshaped(iota(x.sizes[axis]), (x.sizes[axis],) + (1,) * (x.ndim - axis - 1))
+    places = positions(x.sizes, axis)
     return _reduce(Min, arithmetic.where(attains, places, x.sizes[axis] - 1), axis, keepdims)
 
 
@@ -201,9 +201,8 @@ def _running(
 ) -> SDVariable:
     """Running sums (which start from 0) or products (from 1)."""
     x, axis = along(x, axis)
-    x = as_type(
-        as_type(x, dtype), promote(dtype, FLOAT64) if is_inexact(dtype) and not start else dtype
-    )
+    wide = promote(dtype, FLOAT64) if is_inexact(dtype) and not start else dtype
+    x = as_type(as_type(x, dtype), wide)
     x = flipped(x, axis) if reverse else x
     x = shifted(x, axis, start) if exclusive else x
     y = running_product(x, axis) if start else RunningSum(axis=axis)(x)

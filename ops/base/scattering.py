@@ -15,10 +15,11 @@ from samediff.graph.dtypes import INT64
 from samediff.graph.shapes import normalize_axes, require_equal, require_rank, require_same_shape
 from samediff.graph.sizes import Dim
 from samediff.graph.variable import SDVariable, ShapeLike, as_variable
-from samediff.ops.base.indexing import as_int64, checked_indices, positions, storable_in, update
+from samediff.ops.base.indexing import as_int64, checked_indices, positions
 from samediff.ops.base.shaping import concat, in_common_dtype, moveaxis, ravel
 from samediff.ops.base.sorting import argsort
 from samediff.ops.base.splitting import part_count
+from samediff.ops.base.updating import storable_in, update
 from samediff.ops.primitives.arithmetic import divide, multiply, where
 from samediff.ops.primitives.control import loop
 from samediff.ops.primitives.indexing import Gather, Scatter, checked, iota

@@ -18,16 +18,9 @@ from samediff.ops.primitives.movement import broadcast, permuted, reshaped
 from samediff.ops.sizes import as_size
 
 __all__ = [
-    "conv",
-    "conv1d",
-    "conv2d",
-    "conv3d",
-    "deconv",
-    "deconv2d",
-    "deconv3d",
-    "depth_wise_conv2d",
+    "conv", "conv1d", "conv2d", "conv3d", "deconv", "deconv2d", "deconv3d", "depth_wise_conv2d",
     "separable_conv2d",
-]
+]  # fmt: skip
 
 
 @composite

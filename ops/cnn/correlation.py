@@ -9,11 +9,11 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from samediff.graph.composite import composite
-from samediff.graph.dtypes import is_complex
 from samediff.graph.sizes import Shape
 from samediff.graph.variable import SDVariable
 from samediff.ops.base.shaping import reverse, swapaxes
 from samediff.ops.cnn.sliding import Sliding
+from samediff.ops.primitives.arithmetic import conjugated
 from samediff.ops.primitives.reduction import Contract, Labels
 
 # As for `Contract`: whether a zero in the image, or in the weights, silences the other factor.
@@ -40,25 +40,24 @@ class Roles(NamedTuple):
         )
 
 
-def correlate(
+@composite(op_name="_correlate")
+def _correlate(
     x: SDVariable, weights: SDVariable, sliding: Sliding, exact: Exact = (False, False)
 ) -> SDVariable:
     """Each window of `x` times `weights`."""
-    return _correlate(x, weights, sliding, exact)
-
-
-@composite(op_name="_correlate")
-def _correlate(x: SDVariable, weights: SDVariable, sliding: Sliding, exact: Exact) -> SDVariable:
     roles = Roles.of(weights, sliding)
     product = Contract(left=roles.windows, right=roles.weights, result=roles.result, exact=exact)
     return product.apply(sliding.windows(x), weights)[0]
+
+
+correlate = _correlate
 
 
 @_correlate.gradient
 def _(
     g: SDVariable, y: SDVariable, x: SDVariable, weights: SDVariable, sliding: Sliding, exact: Exact
 ) -> tuple[SDVariable, SDVariable]:
-    x, weights = (a.conj() if is_complex(a.dtype) else a for a in (x, weights))
+    x, weights = conjugated(x), conjugated(weights)
     roles, space = Roles.of(weights, sliding), tuple(x.sizes[i] for i in sliding.axes)
     to_weights = Contract(
         left=roles.result, right=roles.windows, result=roles.weights, exact=(True, exact[0])

@@ -13,7 +13,7 @@ from samediff.graph.composite import Floating, composite
 from samediff.graph.dtypes import INT64, DataType, is_inexact, widened
 from samediff.graph.function import Gradients
 from samediff.graph.shapes import require_equal, require_rank
-from samediff.graph.sizes import Shape, ceil_divide, min_size, positive, product
+from samediff.graph.sizes import ceil_divide, min_size, positive, product
 from samediff.graph.variable import SDVariable
 from samediff.ops.cnn.sliding import Layout, Padding, PerAxis, Sliding, per_axis
 from samediff.ops.primitives.arithmetic import chain_over, where
@@ -22,27 +22,24 @@ from samediff.ops.primitives.movement import filled, reshaped
 from samediff.ops.primitives.reduction import identity_of
 
 __all__ = [
-    "avg_pooling",
-    "avg_pooling2d",
-    "avg_pooling3d",
-    "dilation2d",
-    "local_response_normalization",
-    "max_pool_with_argmax",
-    "max_pooling",
-    "max_pooling2d",
-    "max_pooling3d",
-]
+    "avg_pooling", "avg_pooling2d", "avg_pooling3d", "dilation2d", "local_response_normalization",
+    "max_pool_with_argmax", "max_pooling", "max_pooling2d", "max_pooling3d",
+]  # fmt: skip
 
 
 def _pool_path(
-    space: Shape, kernel: PerAxis, stride: PerAxis | None, dilation: PerAxis, padding: Padding
+    x: SDVariable,
+    kernel: PerAxis,
+    stride: PerAxis | None,
+    dilation: PerAxis,
+    padding: Padding,
+    ceil_mode: bool,
 ) -> Sliding:
+    space = x.sizes[1:-1]
     window = per_axis(kernel, len(space), "kernel")
-    return Sliding.over(space, window, window if stride is None else stride, dilation, padding)
-
-
-def _overhanging(sliding: Sliding, space: Shape) -> Sliding:
-    """`sliding` with the margins that `ceil_mode` needs."""
+    sliding = Sliding.over(space, window, window if stride is None else stride, dilation, padding)
+    if not ceil_mode:
+        return sliding
     counts = [
         min_size(ceil_divide(before + n + after - span, s) + 1, ceil_divide(before + n, s))
         for n, (before, after), span, s in zip(
@@ -93,8 +90,7 @@ def max_pooling(
     """The largest element of each window, over any number of axes. Ties share the gradient."""
     layout = Layout.named(data_format, x.ndim - 2)
     x = layout.inward(x)
-    sliding = _pool_path(x.sizes[1:-1], kernel, stride, dilation, padding)
-    sliding = _overhanging(sliding, x.sizes[1:-1]) if ceil_mode else sliding
+    sliding = _pool_path(x, kernel, stride, dilation, padding, ceil_mode)
     return layout.outward(_window_maxima(sliding.windows(x, _lowest(x.dtype)), x, sliding))
 
 
@@ -116,8 +112,8 @@ def avg_pooling(
     layout = Layout.named(data_format, x.ndim - 2)
     x = layout.inward(x)
     space = x.sizes[1:-1]
-    padded = _pool_path(space, kernel, stride, dilation, padding)
-    sliding = _overhanging(padded, space) if ceil_mode else padded
+    padded = _pool_path(x, kernel, stride, dilation, padding, ceil_mode=False)
+    sliding = _pool_path(x, kernel, stride, dilation, padding, ceil_mode)
     counted = padded.margins if count_include_pad else ((0, 0),) * layout.rank
     ones = [before + n + after for n, (before, after) in zip(space, counted)]
     uncounted = tuple((a - c, b - d) for (a, b), (c, d) in zip(sliding.margins, counted))
@@ -207,8 +203,7 @@ def max_pool_with_argmax(
     layout = Layout.named(data_format, x.ndim - 2)
     places = layout.inward(reshaped(iota(product(x.sizes[1:])), (1, *x.sizes[1:])))
     x, nowhere = layout.inward(x), identity_of("minimum", INT64)
-    sliding = _pool_path(x.sizes[1:-1], kernel, stride, dilation, padding)
-    sliding = _overhanging(sliding, x.sizes[1:-1]) if ceil_mode else sliding
+    sliding = _pool_path(x, kernel, stride, dilation, padding, ceil_mode)
     windows, axes = sliding.windows(x, _lowest(x.dtype)), _kernel_axes(sliding)
     attains = (windows == windows.max(axes, keepdims=True)) | (windows != windows)
     first = where(attains, sliding.windows(places, nowhere), nowhere).min(axes)

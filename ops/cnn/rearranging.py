@@ -28,16 +28,9 @@ from samediff.ops.primitives.movement import broadcast, filled, permuted, reshap
 from samediff.ops.sizes import as_shape
 
 __all__ = [
-    "batch_to_space",
-    "col2im",
-    "depth_to_space",
-    "extract_image_patches",
-    "im2col",
-    "space_to_batch",
-    "space_to_depth",
-    "upsampling2d",
-    "upsampling3d",
-]
+    "batch_to_space", "col2im", "depth_to_space", "extract_image_patches", "im2col",
+    "space_to_batch", "space_to_depth", "upsampling2d", "upsampling3d",
+]  # fmt: skip
 
 # From (batch, rows, columns, channels, kh, kw) to (batch, channels, kh, kw, rows, columns).
 _AS_COLUMNS = (0, 3, 4, 5, 1, 2)

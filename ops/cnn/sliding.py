@@ -9,12 +9,11 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from samediff.errors import ArgumentError, one_of
-from samediff.graph.dtypes import BOOL
 from samediff.graph.shapes import as_int, require_at_least, require_rank
 from samediff.graph.sizes import Dim, Shape, ceil_divide, positive
 from samediff.graph.variable import SDVariable, SizeLike, constant
-from samediff.ops.primitives.arithmetic import where
-from samediff.ops.primitives.movement import OverlapAdd, Pad, Windows, filled, narrowed, permuted
+from samediff.ops.base.padding import pad_with
+from samediff.ops.primitives.movement import OverlapAdd, Windows, narrowed, permuted
 from samediff.ops.sizes import as_shape
 
 # One number for all the axes of space, or one for each.
@@ -133,14 +132,11 @@ class Sliding(NamedTuple):
 
 def with_margins(x: SDVariable, margins: Sequence[tuple[Dim, Dim]], fill: Any = 0) -> SDVariable:
     """`x` padded, or cropped where a margin is negative, along the axes that follow the batch."""
-    starts: list[Dim] = [0] * x.ndim
-    shape = list(x.sizes)
+    widths: list[tuple[Dim, Dim]] = [(0, 0)] * x.ndim
     for axis, (before, after) in enumerate(margins, 1):
-        starts[axis], shape[axis] = positive(before), before + shape[axis] + after
-        x = narrowed(x, axis, positive(-before), shape[axis] - positive(before) - positive(after))
-    if x.sizes == tuple(shape):
+        widths[axis] = positive(before), positive(after)
+        kept = before + x.sizes[axis] + after - sum(widths[axis])
+        x = narrowed(x, axis, positive(-before), kept)
+    if all(pair == (0, 0) for pair in widths):
         return x
-    pad = Pad(starts=tuple(starts), steps=(1,) * x.ndim, shape=tuple(shape))
-    if fill == 0:
-        return pad.apply(x)[0]
-    return where(pad(filled(True, x.sizes, BOOL)), pad(x), constant(fill, x.dtype))
+    return pad_with(x, widths, constant(fill, x.dtype))

@@ -13,13 +13,13 @@ import numpy as np
 
 from samediff.errors import AxisError, one_of
 from samediff.graph.composite import Floating, composite
-from samediff.graph.shapes import normalize_axes, replace_axis, require_at_least
-from samediff.graph.sizes import Dim, min_size
+from samediff.graph.shapes import normalize_axes, require_at_least
+from samediff.graph.sizes import Dim
 from samediff.graph.variable import Axes, SDVariable, ShapeLike, SizeLike
+from samediff.ops.base.padding import fitted
 from samediff.ops.dispatch import implements
 from samediff.ops.fft.fourier import OPPOSITE_NORM, Fourier, InverseRealFourier, RealFourier
 from samediff.ops.primitives.elementwise import require_real
-from samediff.ops.primitives.movement import Pad, narrowed
 from samediff.ops.sizes import as_count, as_sizes
 
 __all__ = [
@@ -200,8 +200,5 @@ def _fitted(x: SDVariable, lengths: dict[int, Dim]) -> SDVariable:
     """`x` cut, or padded with zeros, to these lengths."""
     for axis, n in lengths.items():
         require_at_least(n, 1, _TOO_SHORT)
-        x = narrowed(x, axis, 0, min_size(n, x.sizes[axis]))
-        if x.sizes[axis] != n:
-            shape = replace_axis(x.sizes, axis, n)
-            x = Pad(starts=(0,) * x.ndim, steps=(1,) * x.ndim, shape=shape)(x)
+        x = fitted(x, axis, n)
     return x

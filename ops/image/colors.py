@@ -13,16 +13,9 @@ from samediff.ops.math.elementwise import clip_by_value
 from samediff.ops.primitives.arithmetic import maximum, minimum, where
 
 __all__ = [
-    "adjust_contrast",
-    "adjust_hue",
-    "adjust_saturation",
-    "hsv_to_rgb",
-    "rgb_to_hsv",
-    "rgb_to_yiq",
-    "rgb_to_yuv",
-    "yiq_to_rgb",
-    "yuv_to_rgb",
-]
+    "adjust_contrast", "adjust_hue", "adjust_saturation", "hsv_to_rgb", "rgb_to_hsv", "rgb_to_yiq",
+    "rgb_to_yuv", "yiq_to_rgb", "yuv_to_rgb",
+]  # fmt: skip
 
 _LUMA = (0.299, 0.587, 0.114)
 _YIQ = np.array(

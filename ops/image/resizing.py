@@ -23,13 +23,8 @@ from samediff.ops.primitives.movement import reshaped
 from samediff.ops.sizes import as_shape, revealed_size, size_value
 
 __all__ = [
-    "extract_image_patches",
-    "image_resize",
-    "pad",
-    "resize",
-    "resize_bicubic",
-    "resize_bilinear",
-]
+    "extract_image_patches", "image_resize", "pad", "resize", "resize_bicubic", "resize_bilinear",
+]  # fmt: skip
 
 _METHODS = ("nearest", "area", *FILTERS)
 _COORDINATES = (

@@ -12,8 +12,9 @@ from samediff.graph.dtypes import FLOAT64, Array, DataType, promote
 from samediff.graph.function import Gradients, OutputShapes
 from samediff.graph.sizes import Shape
 from samediff.graph.variable import SDVariable
-from samediff.ops.linalg.matrices import conjugated, keeping_zeros
+from samediff.ops.linalg.matrices import keeping_zeros
 from samediff.ops.linalg.spectral import on_finite_matrices
+from samediff.ops.primitives.arithmetic import conjugated
 from samediff.ops.primitives.base import LibraryCall
 
 

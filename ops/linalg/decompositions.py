@@ -13,8 +13,9 @@ import numpy as np
 from samediff.errors import one_of
 from samediff.graph.composite import Floating, composite
 from samediff.graph.variable import SDVariable
+from samediff.ops.base.triangles import matrix_shape
 from samediff.ops.dispatch import implements
-from samediff.ops.linalg.matrices import adjoint_of, hermitian_from_lower, matrix_shape, square
+from samediff.ops.linalg.matrices import adjoint_of, hermitian_from_lower, square
 from samediff.ops.linalg.spectral import Eig, Eigh, Qr, Svd
 
 __all__ = ["eig", "eigh", "eigvals", "eigvalsh", "qr", "svd", "svdvals"]

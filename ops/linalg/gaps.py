@@ -18,8 +18,8 @@ from samediff.graph.dtypes import finfo
 from samediff.graph.seams import differentiation
 from samediff.graph.variable import SDVariable
 from samediff.ops.base.shaping import stack
-from samediff.ops.linalg.matrices import conjugated, is_unused
-from samediff.ops.primitives.arithmetic import chain_quotient, where
+from samediff.ops.linalg.matrices import is_unused
+from samediff.ops.primitives.arithmetic import chain_quotient, conjugated, where
 from samediff.ops.primitives.control import branch
 from samediff.ops.primitives.indexing import iota
 from samediff.ops.primitives.movement import broadcast, filled

@@ -13,6 +13,7 @@ from samediff.graph.sizes import max_size, never_negative
 from samediff.graph.variable import Operand, SDVariable
 from samediff.ops.base.norms import squared_norm
 from samediff.ops.base.shaping import concat
+from samediff.ops.base.triangles import matrix_shape
 from samediff.ops.dispatch import implements
 from samediff.ops.linalg.decompositions import svd, svdvals
 from samediff.ops.linalg.matrices import (
@@ -23,7 +24,6 @@ from samediff.ops.linalg.matrices import (
     for_columns,
     hermitian_from_lower,
     identity_matrix,
-    matrix_shape,
     square,
 )
 from samediff.ops.linalg.systems import cholesky, triangular_solve

@@ -9,9 +9,8 @@ from samediff.graph.shapes import broadcast_shapes
 from samediff.graph.variable import SDVariable
 from samediff.ops.base.indexing import positions
 from samediff.ops.base.shaping import moveaxis
-from samediff.ops.linalg.matrices import conjugated
 from samediff.ops.linalg.unrolled import pivot_size, root_of_pivot
-from samediff.ops.primitives.arithmetic import chain_quotient, where
+from samediff.ops.primitives.arithmetic import chain_quotient, conjugated, where
 from samediff.ops.primitives.control import loop
 from samediff.ops.primitives.indexing import Gather, Scatter, iota
 from samediff.ops.primitives.movement import broadcast, filled

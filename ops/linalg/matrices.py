@@ -5,22 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from samediff.errors import MatrixShapeError
-from samediff.graph.dtypes import DataType, is_complex
+from samediff.graph.dtypes import DataType
 from samediff.graph.scope import require_zero
 from samediff.graph.shapes import broadcast_shapes, require_equal
 from samediff.graph.sizes import Dim
 from samediff.graph.types import format_shape
 from samediff.graph.variable import Axes, SDVariable
-from samediff.ops.base.indexing import positions
-from samediff.ops.primitives.arithmetic import where
+from samediff.ops.base.triangles import diagonal_numbers, matrix_shape
+from samediff.ops.primitives.arithmetic import conjugated, where
 from samediff.ops.primitives.movement import broadcast, uniform_value
 from samediff.ops.primitives.reduction import Contract
-
-
-def matrix_shape(a: SDVariable) -> tuple[Dim, Dim]:
-    if a.ndim < 2:
-        raise MatrixShapeError(f"a matrix needs two axes, but the shape is {format_shape(a.sizes)}")
-    return a.sizes[-2], a.sizes[-1]
 
 
 def square(a: SDVariable) -> SDVariable:
@@ -44,17 +38,8 @@ def for_columns(
     return solver(broadcast(b, (*b.sizes[:-2], rows, columns)))
 
 
-def conjugated(x: SDVariable) -> SDVariable:
-    return x.conj() if is_complex(x.dtype) else x
-
-
 def adjoint_of(a: SDVariable) -> SDVariable:
     return conjugated(a.mT)
-
-
-def diagonal_numbers(rows: Dim, columns: Dim) -> SDVariable:
-    """For each entry, the diagonal that it is on: 0 is the main one, and those above count up."""
-    return positions((rows, columns), 1) - positions((rows, columns), 0)
 
 
 def identity_matrix(n: Dim, dtype: DataType) -> SDVariable:
@@ -65,11 +50,6 @@ def by_triangle(below: SDVariable, on: SDVariable | int, above: SDVariable | int
     """Matrices shaped like `below` whose three parts, split at the diagonal, come from these."""
     number = diagonal_numbers(*below.sizes[-2:])
     return where(number < 0, below, where(number == 0, on, above))
-
-
-def triangle(a: SDVariable, lower: bool) -> SDVariable:
-    number = diagonal_numbers(*a.sizes[-2:])
-    return where(number <= 0 if lower else number >= 0, a, 0)
 
 
 def hermitian_from_lower(a: SDVariable) -> SDVariable:
@@ -89,9 +69,9 @@ def keeping_zeros(g: SDVariable, carried: SDVariable, axis: Axes = -2) -> SDVari
 # In these products a zero in the gradient `g` gives 0, whatever it is multiplied by.
 
 
-def chain_right(g: SDVariable, a: SDVariable, rank: int | None = None) -> SDVariable:
-    """g @ a, summed over leading axes until at most `rank` axes are left."""
-    return _product(g, a, (True, False), rank)
+def chain_right(g: SDVariable, a: SDVariable) -> SDVariable:
+    """g @ a"""
+    return _product(g, a, (True, False))
 
 
 def chain_left(a: SDVariable, g: SDVariable) -> SDVariable:
@@ -102,6 +82,11 @@ def chain_left(a: SDVariable, g: SDVariable) -> SDVariable:
 def chain_between(a: SDVariable, g: SDVariable, b: SDVariable) -> SDVariable:
     """a @ g @ b"""
     return chain_left(a, chain_right(g, b))
+
+
+def mutual_matmul(g: SDVariable, h: SDVariable, rank: int) -> SDVariable:
+    """g @ h where either may be a gradient, summed over leading axes down to `rank` axes."""
+    return _product(g, h, (True, True), rank)
 
 
 def _product(

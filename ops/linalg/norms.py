@@ -17,11 +17,12 @@ from samediff.graph.variable import Axes, SDVariable
 from samediff.ops.base.norms import norm1, norm2, normmax
 from samediff.ops.base.reductions import reduction, without_axes
 from samediff.ops.base.shaping import expand_dims, moveaxis
+from samediff.ops.base.triangles import matrix_shape
 from samediff.ops.dispatch import implements
 from samediff.ops.linalg import kernels
 from samediff.ops.linalg.decompositions import svdvals
 from samediff.ops.linalg.gaps import resolution
-from samediff.ops.linalg.matrices import matrix_shape, square
+from samediff.ops.linalg.matrices import square
 from samediff.ops.linalg.systems import inverse_by_lu
 from samediff.ops.primitives.arithmetic import stop_gradient, where
 

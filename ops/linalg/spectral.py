@@ -18,6 +18,7 @@ from samediff.graph.replay import Replayer
 from samediff.graph.sizes import Dim, Shape, min_size
 from samediff.graph.variable import SDVariable
 from samediff.ops.base.shaping import concat
+from samediff.ops.base.triangles import triangle
 from samediff.ops.linalg import kernels
 from samediff.ops.linalg.gaps import Gaps, by_column, differences, over_gaps, sums
 from samediff.ops.linalg.matrices import (
@@ -26,13 +27,11 @@ from samediff.ops.linalg.matrices import (
     chain_between,
     chain_left,
     chain_right,
-    conjugated,
     hermitian_from_lower,
     is_unused,
-    triangle,
 )
 from samediff.ops.linalg.systems import divide_by_upper, inverse_by_lu
-from samediff.ops.primitives.arithmetic import chain
+from samediff.ops.primitives.arithmetic import chain, conjugated
 from samediff.ops.primitives.base import LibraryCall
 from samediff.ops.primitives.movement import narrowed
 

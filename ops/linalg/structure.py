@@ -7,8 +7,7 @@ from numpy.typing import DTypeLike
 from samediff.graph.composite import composite
 from samediff.graph.variable import SDVariable, SizeLike, constant
 from samediff.ops.base.products import matmul, mmul
-from samediff.ops.base.triangles import tril, triu
-from samediff.ops.linalg.matrices import diagonal_numbers, matrix_shape
+from samediff.ops.base.triangles import diagonal_numbers, matrix_shape, tril, triu
 from samediff.ops.math.matrices import cross, diag, diag_part, trace
 from samediff.ops.primitives.arithmetic import where
 from samediff.ops.sizes import as_count

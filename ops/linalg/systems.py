@@ -9,6 +9,7 @@ import numpy as np
 from samediff.errors import LinAlgError
 from samediff.graph.composite import Floating, composite
 from samediff.graph.variable import SDVariable
+from samediff.ops.base.triangles import triangle
 from samediff.ops.dispatch import implements
 from samediff.ops.linalg import kernels
 from samediff.ops.linalg.matrices import (
@@ -21,8 +22,8 @@ from samediff.ops.linalg.matrices import (
     hermitian_from_lower,
     identity_matrix,
     keeping_zeros,
+    mutual_matmul,
     square,
-    triangle,
 )
 from samediff.ops.primitives.arithmetic import where
 from samediff.ops.primitives.indexing import checked
@@ -83,9 +84,16 @@ def triangular_solve(
 
 @composite
 def _substitute(
-    a: SDVariable, b: SDVariable, lower: bool, adjoint: bool, unit_diagonal: bool
+    a: SDVariable,
+    b: SDVariable,
+    lower: bool,
+    adjoint: bool,
+    unit_diagonal: bool,
+    backward: bool = False,
 ) -> SDVariable:
-    return kernels.substitute(a, b, lower, adjoint, unit_diagonal)
+    """If `backward`, `b` is a gradient, whose zeros stay zero."""
+    x = kernels.substitute(a, b, lower, adjoint, unit_diagonal)
+    return keeping_zeros(b, x) if backward else x
 
 
 @_substitute.gradient
@@ -97,6 +105,7 @@ def _(
     lower: bool,
     adjoint: bool,
     unit_diagonal: bool,
+    backward: bool,
 ) -> tuple[SDVariable, SDVariable]:
     gb = _divide_back(a, g, lower, not adjoint, unit_diagonal)
     ga = triangle(_matrix_gradient(a, x, gb, adjoint), lower)
@@ -107,7 +116,7 @@ def _divide_back(
     a: SDVariable, g: SDVariable, lower: bool, adjoint: bool = True, unit_diagonal: bool = False
 ) -> SDVariable:
     """The gradient `g` carried back through a triangular system."""
-    return keeping_zeros(g, _substitute(a, g, lower, adjoint, unit_diagonal))
+    return _substitute(a, g, lower, adjoint, unit_diagonal, backward=True)
 
 
 def divide_by_upper(upper: SDVariable, g: SDVariable, used: SDVariable) -> SDVariable:
@@ -209,5 +218,5 @@ def _if_regular(
 
 def _matrix_gradient(a: SDVariable, x: SDVariable, gb: SDVariable, adjoint: bool) -> SDVariable:
     """The gradient of a system's matrix, from the solution and the right-hand side's gradient."""
-    ga = -chain_right(gb, adjoint_of(x), a.ndim)
+    ga = -mutual_matmul(gb, adjoint_of(x), a.ndim)
     return adjoint_of(ga) if adjoint else ga

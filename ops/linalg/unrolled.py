@@ -11,8 +11,13 @@ from functools import reduce
 from samediff.graph.dtypes import INT64, is_complex
 from samediff.graph.shapes import broadcast_shapes
 from samediff.graph.variable import SDVariable, constant
-from samediff.ops.linalg.matrices import conjugated
-from samediff.ops.primitives.arithmetic import bitwise_and, chain_quotient, maximum, where
+from samediff.ops.primitives.arithmetic import (
+    bitwise_and,
+    chain_quotient,
+    conjugated,
+    maximum,
+    where,
+)
 from samediff.ops.primitives.elementary import sqrt
 from samediff.ops.primitives.movement import Concat, Slice, broadcast, narrowed, reshaped
 

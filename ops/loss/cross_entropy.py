@@ -18,13 +18,9 @@ from samediff.ops.primitives.movement import broadcast
 from samediff.ops.sizes import size_value
 
 __all__ = [
-    "log_loss",
-    "log_poisson",
-    "sigmoid_cross_entropy",
-    "softmax_cross_entropy",
-    "sparse_softmax_cross_entropy",
-    "weighted_cross_entropy_with_logits",
-]
+    "log_loss", "log_poisson", "sigmoid_cross_entropy", "softmax_cross_entropy",
+    "sparse_softmax_cross_entropy", "weighted_cross_entropy_with_logits",
+]  # fmt: skip
 
 
 @composite

@@ -17,14 +17,9 @@ from samediff.ops.primitives.squares import squared_magnitude
 from samediff.ops.sizes import size_value
 
 __all__ = [
-    "absolute_difference",
-    "cosine_distance",
-    "hinge_loss",
-    "huber_loss",
-    "l2_loss",
-    "mean_pairwise_squared_error",
-    "mean_squared_error",
-]
+    "absolute_difference", "cosine_distance", "hinge_loss", "huber_loss", "l2_loss",
+    "mean_pairwise_squared_error", "mean_squared_error",
+]  # fmt: skip
 
 
 @composite

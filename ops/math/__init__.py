@@ -4,7 +4,6 @@ from samediff.ops.linalg.determinants import matrix_determinant as matrix_determ
 from samediff.ops.linalg.systems import matrix_inverse as matrix_inverse
 from samediff.ops.math.distances import *
 from samediff.ops.math.elementwise import *
-from samediff.ops.math.inverses import *
 from samediff.ops.math.logic import *
 from samediff.ops.math.matrices import *
 from samediff.ops.math.merging import *

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 from numpy.typing import DTypeLike
 
-from samediff.errors import ShapeError
 from samediff.graph.composite import composite
 from samediff.graph.shapes import require_equal, require_same_shape
 from samediff.graph.sizes import Dim, min_size, product
 from samediff.graph.variable import SDVariable, ShapeLike, SizeLike, constant
 from samediff.ops.base.indexing import positions
+from samediff.ops.base.padding import fitted
 from samediff.ops.base.shaping import as_type, moveaxis, ravel, stack
+from samediff.ops.base.triangles import matrix_shape
 from samediff.ops.primitives.arithmetic import where
 from samediff.ops.primitives.indexing import Gather, iota
-from samediff.ops.primitives.movement import Pad, broadcast, reshaped
+from samediff.ops.primitives.movement import broadcast, reshaped
 from samediff.ops.sizes import as_count, as_shape
 
 __all__ = ["cross", "diag", "diag_part", "eye", "set_diag", "trace"]
@@ -23,15 +24,9 @@ def _on_diagonal(rows: Dim, columns: Dim) -> SDVariable:
     return positions((rows, columns), 0) == iota(columns)
 
 
-def _matrix_sizes(x: SDVariable) -> tuple[Dim, Dim]:
-    if x.ndim < 2:
-        raise ShapeError(f"a matrix needs 2 axes, but there are {x.ndim}")
-    return x.sizes[-2], x.sizes[-1]
-
-
 def _main_diagonals(x: SDVariable) -> SDVariable:
     """(..., m, n) gives (min(m, n), ...)."""
-    places = iota(min_size(*_matrix_sizes(x)))
+    places = iota(min_size(*matrix_shape(x)))
     diagonals: SDVariable = Gather()(moveaxis(x, (-2, -1), (0, 1)), places, places)
     return diagonals
 
@@ -69,10 +64,10 @@ def diag_part(x: SDVariable) -> SDVariable:
 @composite
 def set_diag(x: SDVariable, diagonal: SDVariable) -> SDVariable:
     """The matrices (..., m, n) with `diagonal` (..., min(m, n)) in place of their own."""
-    (rows, columns), batch = _matrix_sizes(x), x.sizes[:-2]
+    (rows, columns), batch = matrix_shape(x), x.sizes[:-2]
     values = broadcast(as_type(diagonal, x.dtype), (*batch, min_size(rows, columns)))
-    widen = Pad(starts=(0,) * values.ndim, steps=(1,) * values.ndim, shape=(*batch, columns))
-    return where(_on_diagonal(rows, columns), reshaped(widen(values), (*batch, 1, columns)), x)
+    row = fitted(values, len(batch), columns)[..., None, :]
+    return where(_on_diagonal(rows, columns), row, x)
 
 
 @composite

@@ -25,27 +25,10 @@ from samediff.ops.primitives.elementwise import require_real
 from samediff.ops.primitives.movement import broadcast, reshaped
 
 __all__ = [
-    "crelu",
-    "elu",
-    "exact_gelu",
-    "gelu",
-    "hard_sigmoid",
-    "hard_tanh",
-    "leaky_relu",
-    "log_sigmoid",
-    "log_softmax",
-    "precise_gelu",
-    "prelu",
-    "relu",
-    "relu6",
-    "selu",
-    "sigmoid",
-    "softmax",
-    "softplus",
-    "softsign",
-    "swish",
-    "tanh",
-]
+    "crelu", "elu", "exact_gelu", "gelu", "hard_sigmoid", "hard_tanh", "leaky_relu", "log_sigmoid",
+    "log_softmax", "precise_gelu", "prelu", "relu", "relu6", "selu", "sigmoid", "softmax",
+    "softplus", "softsign", "swish", "tanh",
+]  # fmt: skip
 
 
 @composite

@@ -21,11 +21,9 @@ from samediff.ops.primitives.reduction import Contract
 from samediff.ops.sizes import size_value
 
 __all__ = [
-    "dot_product_attention",
-    "dot_product_attention_v2",
-    "multi_head_dot_product_attention",
+    "dot_product_attention", "dot_product_attention_v2", "multi_head_dot_product_attention",
     "scaled_dot_product_attention",
-]
+]  # fmt: skip
 
 
 def _require_matching(queries: SDVariable, keys: SDVariable, values: SDVariable) -> None:

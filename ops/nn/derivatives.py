@@ -8,12 +8,9 @@ from samediff.ops.nn.activations import sigmoid_slope, softmax, softsign_derivat
 from samediff.ops.primitives.arithmetic import chain, where
 
 __all__ = [
-    "hard_tanh_derivative",
-    "leaky_relu_derivative",
-    "sigmoid_derivative",
-    "softmax_derivative",
+    "hard_tanh_derivative", "leaky_relu_derivative", "sigmoid_derivative", "softmax_derivative",
     "softsign_derivative",
-]
+]  # fmt: skip
 
 
 @composite

@@ -29,14 +29,14 @@ hyp2f1: Special = by_scipy(
 hyperu: Special = by_scipy("hyperu", x=lambda a, b, x: chain_product(-a, hyperu(a + 1, b + 1, x)))
 
 # The usual forms of these slopes cancel or divide 0 by 0.
-ellipk = by_scipy("ellipk", m=lambda m: math.pi / 8 * hyp2f1(1.5, 1.5, 2, m))
-ellipe = by_scipy("ellipe", m=lambda m: -math.pi / 8 * hyp2f1(0.5, 1.5, 2, m))
-dawsn = by_scipy("dawsn", x=lambda x: hyp1f1(1, 0.5, -x * x))
-spence = by_scipy("spence", x=lambda x: -1 / exprel(log(x)))
+by_scipy("ellipk", m=lambda m: math.pi / 8 * hyp2f1(1.5, 1.5, 2, m))
+by_scipy("ellipe", m=lambda m: -math.pi / 8 * hyp2f1(0.5, 1.5, 2, m))
+by_scipy("dawsn", x=lambda x: hyp1f1(1, 0.5, -x * x))
+by_scipy("spence", x=lambda x: -1 / exprel(log(x)))
 
-erfi = by_scipy("erfi", x=lambda x: 2 / math.sqrt(math.pi) * exp(x * x))
-exp1 = by_scipy("exp1", x=lambda x: -exp(-x) / x)
-expi = by_scipy("expi", x=lambda x: exp(x) / x)
+by_scipy("erfi", x=lambda x: 2 / math.sqrt(math.pi) * exp(x * x))
+by_scipy("exp1", x=lambda x: -exp(-x) / x)
+by_scipy("expi", x=lambda x: exp(x) / x)
 expn: Special = by_scipy(
     "expn", x=lambda n, x: -where(n == 0, exp(-x) * (1 + x) / x / x, expn(n - 1, x))
 )
@@ -68,15 +68,15 @@ def _polynomial(name: str, slope: Slope) -> Special:
 gegenbauer: Special = _polynomial(
     "eval_gegenbauer", lambda n, a, x: 2 * a * gegenbauer(n - 1, a + 1, x)
 )
-legendre = _polynomial("eval_legendre", lambda n, x: gegenbauer(n - 1, 1.5, x))
+_polynomial("eval_legendre", lambda n, x: gegenbauer(n - 1, 1.5, x))
 chebyu = _polynomial("eval_chebyu", lambda n, x: 2 * gegenbauer(n - 1, 2, x))
-chebyt = _polynomial("eval_chebyt", lambda n, x: n * chebyu(n - 1, x))
+_polynomial("eval_chebyt", lambda n, x: n * chebyu(n - 1, x))
 hermite: Special = _polynomial("eval_hermite", lambda n, x: 2 * n * hermite(n - 1, x))
 hermitenorm: Special = _polynomial("eval_hermitenorm", lambda n, x: n * hermitenorm(n - 1, x))
 genlaguerre: Special = _polynomial(
     "eval_genlaguerre", lambda n, a, x: -genlaguerre(n - 1, a + 1, x)
 )
-laguerre = _polynomial("eval_laguerre", lambda n, x: -genlaguerre(n - 1, 1, x))
+_polynomial("eval_laguerre", lambda n, x: -genlaguerre(n - 1, 1, x))
 jacobi: Special = _polynomial(
     "eval_jacobi", lambda n, a, b, x: (n + a + b + 1) / 2 * jacobi(n - 1, a + 1, b + 1, x)
 )

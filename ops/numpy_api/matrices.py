@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike
 
 from samediff.errors import ArgumentError, ShapeError
 from samediff.graph.composite import composite
-from samediff.graph.dtypes import INT64, as_dtype, is_complex, promote
+from samediff.graph.dtypes import INT64, as_dtype, promote
 from samediff.graph.shapes import (
     as_int,
     padded_shape,
@@ -27,6 +27,7 @@ from samediff.ops.base.products import tensordot
 from samediff.ops.base.shaping import as_type, moveaxis, ravel
 from samediff.ops.dispatch import implements, require_castable
 from samediff.ops.math import matrices
+from samediff.ops.primitives.arithmetic import conjugated
 from samediff.ops.primitives.indexing import Gather, iota
 from samediff.ops.primitives.movement import broadcast, flipped, reshaped
 from samediff.ops.sizes import as_count
@@ -111,10 +112,6 @@ def inner(a: SDVariable, b: SDVariable) -> SDVariable:
     return as_type(a, a.dtype) * as_type(b, b.dtype)
 
 
-def _conjugate(x: SDVariable) -> SDVariable:
-    return x.conj() if is_complex(x.dtype) else x
-
-
 @implements("vecdot", np.linalg.vecdot)
 @composite
 def numpy_vecdot(
@@ -123,7 +120,7 @@ def numpy_vecdot(
     """The sum of conj(a) * b along `axis`. The other axes broadcast."""
     a, b = moveaxis(a, axis, -1), moveaxis(b, axis, -1)
     require_equal(a.sizes[-1], b.sizes[-1], "the vectors have {0} and {1} elements")
-    y = einsum("...i,...i", _conjugate(a), b)
+    y = einsum("...i,...i", conjugated(a), b)
     return moveaxis(y[..., None], -1, axis) if keepdims else y
 
 
@@ -148,7 +145,7 @@ def matvec(a: SDVariable, v: SDVariable) -> SDVariable:
 @composite
 def vecmat(v: SDVariable, a: SDVariable) -> SDVariable:
     """Conjugated vectors (..., m) times matrices (..., m, n) give (..., n)."""
-    return matvec(a.mT, _conjugate(v))
+    return matvec(a.mT, conjugated(v))
 
 
 @implements(np.cross, np.linalg.cross)

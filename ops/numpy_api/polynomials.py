@@ -29,7 +29,7 @@ from samediff.ops.math.elementwise import is_finite
 from samediff.ops.numpy_api.joining import at_least
 from samediff.ops.numpy_api.matrices import vander
 from samediff.ops.numpy_api.rearranging import sliding_window_view
-from samediff.ops.primitives.arithmetic import stop_gradient, where
+from samediff.ops.primitives.arithmetic import conjugated, stop_gradient, where
 from samediff.ops.primitives.control import branch
 from samediff.ops.primitives.indexing import checked, iota
 from samediff.ops.primitives.movement import broadcast, filled, flipped, narrowed
@@ -94,7 +94,7 @@ def convolve(a: SDVariable, v: SDVariable, mode: str = "full") -> SDVariable:
 def correlate(a: SDVariable, v: SDVariable, mode: str = "valid") -> SDVariable:
     """The sums of a[i + k] * conj(v[i]) for each k, with the modes of `convolve`."""
     a, v = _vectors(a, v)
-    kernel = flipped(v.conj() if is_complex(v.dtype) else v, 0)
+    kernel = flipped(conjugated(v), 0)
     return _convolution(a, kernel, mode, late_if_swapped=True)
 
 

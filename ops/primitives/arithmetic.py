@@ -5,7 +5,7 @@ In a gradient rule `g` is the incoming gradient and the last parameter is the op
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -30,6 +30,8 @@ from samediff.ops.primitives.elementwise import (
     unary,
 )
 
+T = TypeVar("T")
+
 # A zero gradient must stay zero even where the local slope is infinite or NaN. These products
 # keep that promise, and are still bilinear, so that it holds at every order.
 
@@ -37,7 +39,7 @@ chain_product: Binary = binary(
     "chain_product",
     "x * y, but 0 wherever x is 0",
     lambda g, slope: np.where(g == 0, g, g * slope),
-    grad=lambda c, g, slope, _: (chain(c, slope), mutual_product(c, _conjugate(g))),
+    grad=lambda c, g, slope, _: (chain(c, slope), mutual_product(c, conjugated(g))),
     types=same_dtype,
 )
 chain_quotient: Binary = binary(
@@ -46,7 +48,7 @@ chain_quotient: Binary = binary(
     lambda g, divisor: np.where(g == 0, g, g / divisor),
     grad=lambda c, g, divisor, y: (
         chain_over(c, divisor),
-        -chain_over(mutual_product(c, _conjugate(y)), divisor),
+        -chain_over(mutual_product(c, conjugated(y)), divisor),
     ),
     types=same_dtype,
 )
@@ -54,22 +56,23 @@ mutual_product: Binary = binary(
     "mutual_product",
     "x * y, but 0 wherever either is 0",
     lambda a, b: np.where((a == 0) | (b == 0), np.zeros_like(a), a * b),
-    grad=lambda c, a, b, _: (mutual_product(c, _conjugate(b)), mutual_product(c, _conjugate(a))),
+    grad=lambda c, a, b, _: (mutual_product(c, conjugated(b)), mutual_product(c, conjugated(a))),
     types=same_dtype,
 )
 
 
 def chain(g: SDVariable, slope: Operand) -> SDVariable:
     """The gradient `g` carried back through a local slope."""
-    return chain_product(g, _conjugate(slope))
+    return chain_product(g, conjugated(slope))
 
 
 def chain_over(g: SDVariable, divisor: Operand) -> SDVariable:
     """The gradient `g` carried back through a local slope of 1 / divisor."""
-    return chain_quotient(g, _conjugate(divisor))
+    return chain_quotient(g, conjugated(divisor))
 
 
-def _conjugate(x: Operand) -> Operand:
+def conjugated(x: T) -> T | SDVariable:
+    """The conjugate, which for anything real records no op."""
     return conjugate(x) if isinstance(x, SDVariable) and is_complex(x.dtype) else x
 
 
@@ -126,7 +129,7 @@ def _shares(
 def _sign_gradient(g: SDVariable, x: SDVariable, y: SDVariable) -> SDVariable | None:
     if not is_complex(x.dtype):
         return None
-    return 1j * chain_quotient(y * imag(chain(g, y)), absolute(x))
+    return 1j * chain_quotient(chain_product(imag(chain(g, y)), y), absolute(x))
 
 
 def _part_types(dtypes: tuple[WeakOrDataType, ...]) -> tuple[DataType, ...]:

@@ -40,14 +40,8 @@ from samediff.ops.random.sources import probability, required
 from samediff.ops.sizes import as_shape
 
 __all__ = [
-    "bernoulli",
-    "binomial",
-    "exponential",
-    "log_normal",
-    "normal",
-    "normal_truncated",
-    "uniform",
-]
+    "bernoulli", "binomial", "exponential", "log_normal", "normal", "normal_truncated", "uniform",
+]  # fmt: skip
 
 
 def uniform(

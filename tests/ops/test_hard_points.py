@@ -8,7 +8,7 @@ import scipy.special as sp
 from numpy import inf, nan
 
 from samediff.errors import ShapeError
-from samediff.ops.linalg import lu
+from samediff.ops.linalg import lu, triangular_solve
 from samediff.ops.math import log_sum_exp
 from samediff.ops.nn import layer_norm, log_softmax
 
@@ -93,6 +93,19 @@ class TestMaskedBranches:
     )
     def test_nan_that_a_reduction_skips(self, at, reduce, value, grad):
         at(lambda x: reduce(np.sqrt(x) ** 2), [1.0, -1.0, 3.0]).gives(value, grad=grad)
+
+    @pytest.mark.parametrize(
+        ("function", "x"),
+        [
+            (np.abs, [complex(nan, 0)]),
+            (lambda z: np.sign(z).real, [0j]),
+            (lambda a: triangular_solve(a, a), np.full((2, 2), inf)),
+        ],
+    )
+    def test_discarded_result_has_no_second_derivative(self, sd, function, x):
+        x, keep = sd.var("x", x), sd.placeholder("keep", "bool", ())
+        (first,) = sd.gradients(np.where(keep, function(x) ** 2, 0), [x])
+        assert not sd.gradients(first.real, [x])[0].eval({keep: False}).any()
 
     def test_select_clip_and_nan_to_num(self, at):
         def guarded(x):
@@ -373,7 +386,7 @@ class TestIntegersAndDtypes:
         )
 
     def test_lowest_integer_as_a_size(self, at, sd):
-        at(lambda x, n: x[n:], [1.0, 2.0], -(2**63)).gives([1, 2])
+        at(lambda x, n: np.hstack([x[n:], x[~n:]]), [1.0, 2.0], -(2**63)).gives([1, 2])
         n = sd.placeholder("n", "int64", ())
         with pytest.raises(ShapeError, match="out of range for a size"):
             sd.zeros([n]).eval({n: -(2**63)})

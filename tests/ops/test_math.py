@@ -83,7 +83,7 @@ def test_logical_and_bitwise_operators_differ(sd):
     ("op", "arguments", "error", "reason"),
     [
         ("cross", ([1, 2], [3, 4]), ShapeError, "2 elements, not 3"),
-        ("trace", ([1, 2],), ShapeError, "2 axes"),
+        ("trace", ([1, 2],), ShapeError, "two axes"),
         ("diag_part", (np.ones((2, 3)),), ShapeError, "differ in shape"),
         ("set_diag", (np.ones((2, 3)), [1, 2, 3]), ShapeError, "cannot broadcast"),
         ("merge_add", ([],), ArgumentError, "at least one"),
