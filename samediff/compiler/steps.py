@@ -122,9 +122,8 @@ class Stage(Step):
 
     @property
     def fills_target(self) -> bool:
-        return product(a.extent for a in self.axes if a not in self.reduced_axes) == product(
-            self.target.shape
-        )
+        results = product(a.extent for a in self.axes if a not in self.reduced_axes)
+        return results == product(self.target.shape)
 
     @property
     def copied_buffer(self) -> Buffer | None:
@@ -134,13 +133,10 @@ class Stage(Step):
             return None
         covers = [n for n in target.shape if n != 1] == [axis.extent for axis in self.axes]
         plain = [i for i in self.index if i != 0] == [axis.size for axis in self.axes]
-        alike = (load.index, load.buffer.shape, load.buffer.order) == (
-            self.index,
-            target.shape,
-            target.order,
-        )
-        is_part = load.buffer.origin != 0 or target.origin != 0
-        return load.buffer if covers and plain and alike and not is_part else None
+        source = load.buffer
+        alike = (load.index, source.shape, source.order) == (self.index, target.shape, target.order)
+        is_part = source.origin != 0 or target.origin != 0
+        return source if covers and plain and alike and not is_part else None
 
     @property
     def reads(self) -> Sequence[Buffer]:

@@ -43,17 +43,14 @@ class _Lister:
                 yield f"{indent}body {self._declared(body.parameters)}"
                 yield from self._ops(body.ops, indent + "  ")
                 yield f"{indent}  gives {self._show(body.results)}"
-            # A user's op is only ever called back, whatever its name and properties.
-            built_in = type(op).__module__.startswith("samediff.")
-            name = f"{op.op_name}{self._show(list(op.__dict__.items()))}" if built_in else "custom"
-            symbols = (
-                ""
-                if built_in
-                else self._show(
-                    [x for x in leaves(list(op.__dict__.values())) if isinstance(x, Size)]
-                )
-            )
-            yield f"{indent}{self._declared(op.outputs)} = {name}{symbols} {self._show(op.args)}"
+            yield f"{indent}{self._declared(op.outputs)} = {self._named(op)} {self._show(op.args)}"
+
+    def _named(self, op: DifferentialFunction) -> str:
+        """A user's op is only ever called back, so all that matters of it is its sizes."""
+        if op.is_built_in:
+            return op.op_name + self._show(list(op.__dict__.items()))
+        sizes = [x for x in leaves(list(op.__dict__.values())) if isinstance(x, Size)]
+        return "custom" + self._show(sizes)
 
     def _declared(self, variables: Sequence[SDVariable]) -> str:
         return ", ".join(f"{self._show(x)}: {x.dtype}{self._show(x.sizes)}" for x in variables)

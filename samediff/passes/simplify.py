@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from samediff.graph.function import DifferentialFunction
+from samediff.graph.variable import SDVariable
 from samediff.ops.primitives.control import Branch, Loop, nested_ops
 from samediff.passes.plan import Plan
 from samediff.passes.prune import copy_plan
@@ -20,9 +21,9 @@ class Simplifier(Workbench):
                 replacement = rule(op)
                 if replacement is not None:
                     outputs = (
-                        tuple(replacement)
-                        if isinstance(replacement, list | tuple)
-                        else (replacement,)
+                        (replacement,)
+                        if isinstance(replacement, SDVariable)
+                        else tuple(replacement)
                     )
                     assert [(y.dtype, y.ndim) for y in outputs] == types, rule
                     return outputs

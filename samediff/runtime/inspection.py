@@ -82,12 +82,8 @@ class Profile:
         rows = [f"{1e6 * self.seconds:,.1f} us a call. By kernel, summed over threads:"]
         for kernel in self.kernels[:15]:
             names = ", ".join(op.own_name for op in kernel.ops[-4:]) or "copy"
-            rows.append(
-                row(
-                    kernel.seconds,
-                    f"{'gradient of ' * kernel.is_backward}{names}  [{kernel.loops}]",
-                )
-            )
+            of = "gradient of " * kernel.is_backward
+            rows.append(row(kernel.seconds, f"{of}{names}  [{kernel.loops}]"))
         rows.append("By line:")
         for site, seconds in list(self.lines.items())[:15]:
             rows.append(row(seconds, f"{site}: {site.code}" if site else "copies"))

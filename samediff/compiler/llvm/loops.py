@@ -69,11 +69,8 @@ class Loops:
                 yield
 
     def _known_passes(self, span: Span, length: int) -> Iterator[None]:
-        builder, width, lanes = (
-            self._builder,
-            self._tiling.width(span.axis),
-            self._tiling.step(span.axis),
-        )
+        builder, tiling = self._builder, self._tiling
+        width, lanes = tiling.width(span.axis), tiling.step(span.axis)
         end = length - length % width
         for first, last in pairwise(sorted({0, end, *self._edges(span, end)})):
             if last - first == width:
@@ -86,9 +83,8 @@ class Loops:
         if end < length:
             used = [lane < length % lanes for lane in range(lanes)]
             tail = builder.vector(used, BOOL) if any(used) else None
-            self._tile.move(
-                span.axis, Piece(builder.integer(end), -(-(length - end) // lanes), tail)
-            )
+            count = -(-(length - end) // lanes)
+            self._tile.move(span.axis, Piece(builder.integer(end), count, tail))
             yield
 
     def _edges(self, span: Span, end: int) -> set[int]:

@@ -5,19 +5,18 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from functools import singledispatchmethod
 
-from samediff.compiler.calls import frame_symbols
 from samediff.compiler.expressions import Buffer
-from samediff.compiler.llvm.bounds import verify_list, verify_stacks
+from samediff.compiler.llvm.bounds import verify_stacks
 from samediff.compiler.llvm.builder import Builder
 from samediff.compiler.llvm.kernel import emit_kernel
 from samediff.compiler.llvm.library.interpreter import Context
-from samediff.compiler.llvm.library.records import get, get_pointer, new_record, put
+from samediff.compiler.llvm.library.records import get, get_pointer, put
 from samediff.compiler.llvm.library.workspace import IMPOSSIBLE_BYTES, Workspace
+from samediff.compiler.llvm.outside import call_library, call_python
 from samediff.compiler.llvm.places import Places, Status, Whole
 from samediff.compiler.llvm.task import TASK_WORK, emit_task, start_tasks
 from samediff.compiler.llvm.values import POINTER, Value
 from samediff.compiler.steps import (
-    Assert,
     Call,
     Choose,
     Define,
@@ -34,8 +33,6 @@ from samediff.compiler.steps import (
 from samediff.graph.dtypes import BOOL, INT64
 from samediff.graph.function import DifferentialFunction
 from samediff.graph.sizes import Atom, ceil_divide, product
-from samediff.ops.primitives.indexing import Nonzero
-from samediff.ops.primitives.lists import ListGet, ListOp, ListPut
 
 # Loops look for Ctrl-C after this much work, which is some tens of milliseconds at most.
 _WORK_BETWEEN_POLLS = 1 << 26
@@ -50,28 +47,29 @@ class ProgramEmitter:
         self._work = self._builder.variable(0)
 
     def emit(self, steps: Sequence[Step]) -> None:
-        commit = self._program.commit
-        updating = [*commit[:1], *self._program.write_back[:1]]
+        updating = [*self._program.commit[:1], *self._program.write_back[:1]]
         may_have_rung = False
         for step in steps:
             # Stages cannot fail, whatever they are given, so a run of them shares one look.
             if may_have_rung and (not isinstance(step, Stage) or step in updating):
                 self._stop_on_alarm()
                 may_have_rung = False
-            born = self._places.layout.memory.born.get(step, [])
-            late = step.writes if isinstance(step, Call) and step.defines_sizes else ()
-            # The memory of the whole commit is allocated at its start.
-            for served in commit if step in commit[:1] else [step]:
-                if isinstance(served, Region):
-                    self._places.set(served.tasks, self._task_count(served))
-            for buffer in born:
-                if buffer not in late:
-                    self._places.allocate(buffer)
+            self._make_room(step)
             self._step(step)
             stages = step.members if isinstance(step, Region) else [step]
             may_have_rung |= any(isinstance(stage, Stage) and stage.alarm for stage in stages)
         if may_have_rung:
             self._stop_on_alarm()
+
+    def _make_room(self, step: Step) -> None:
+        # The memory of the whole commit is allocated at its start.
+        for served in self._program.commit if step in self._program.commit[:1] else [step]:
+            if isinstance(served, Region):
+                self._places.set(served.tasks, self._task_count(served))
+        late = step.writes if isinstance(step, Call) and step.defines_sizes else ()
+        for buffer in self._places.layout.memory.born.get(step, []):
+            if buffer not in late:
+                self._places.allocate(buffer)
 
     def _stop_on_alarm(self) -> None:
         alarm = self._builder.load(self._places.address(self._program.alarm), BOOL)
@@ -90,10 +88,7 @@ class ProgramEmitter:
         self._builder.call(kernel.name, None, *self._arguments(kernel.buffers, kernel.symbols))
 
     def _arguments(self, buffers: Sequence[Buffer], symbols: Sequence[Atom]) -> list[Value]:
-        return [
-            *map(self._places.address, buffers),
-            *(self._places.get(symbol) for symbol in symbols),
-        ]
+        return [*map(self._places.address, buffers), *map(self._places.get, symbols)]
 
     def _task_count(self, region: Region) -> Value:
         builder, count = self._builder, self._builder.integer(self._program.threads)
@@ -108,9 +103,8 @@ class ProgramEmitter:
     def _(self, region: Region) -> None:
         task = emit_task(self._builder.module, region, self._program.threads)
         pool = get_pointer(self._places.get(Whole.CONTEXT), Context.POOL)
-        start_tasks(
-            task, pool, self._arguments(task.buffers, task.symbols), self._places.get(region.tasks)
-        )
+        arguments = self._arguments(task.buffers, task.symbols)
+        start_tasks(task, pool, arguments, self._places.get(region.tasks))
 
     @_step.register
     def _(self, repeat: Repeat) -> None:
@@ -136,9 +130,8 @@ class ProgramEmitter:
     def _grow(self, repeat: Repeat) -> None:
         """Double the stacks whenever the number of steps reaches a power of two."""
         steps = repeat.counter.size
-        with self._builder.when(
-            (self._places.size(steps) & self._places.size(steps - 1)) == 0, rare=True
-        ):
+        taken = self._places.size(steps)
+        with self._builder.when((taken & (taken - 1)) == 0, rare=True):
             for stack in repeat.stacks:
                 row = product(stack.shape[1:]) * stack.dtype.itemsize
                 self._places.reserve(stack, (2 * steps + 1) * row, steps * row)
@@ -192,67 +185,7 @@ class ProgramEmitter:
 
     @_step.register
     def _(self, call: Call) -> None:
-        """An op that reveals sizes is called twice: to compute, then to hand over its results."""
-        if not call.defines_sizes:
-            self._call_back(call, call.arguments, call.results)
-            return
-        for _, _, symbol in call.op.revealed_sizes():
-            self._places.set(symbol, self._builder.integer(-1))
-        frame = self._call_back(call, call.arguments, [])
-        for i, size in enumerate(frame_symbols(call.op)):
-            self._places.set(size, get(frame, i))
-        for buffer in call.writes:
-            self._places.allocate(buffer)
-        self._call_back(call, call.arguments, call.results)
-
-    def _call_back(
-        self, call: Call, arguments: Sequence[Buffer | None], results: Sequence[Buffer]
-    ) -> Value:
-        sizes = [self._places.get(symbol) for symbol in frame_symbols(call.op)]
-        nowhere = self._builder.constant(0, POINTER)
-        frame = new_record(
-            self._builder,
-            [*sizes, *(self._places.address(b) if b else nowhere for b in (*arguments, *results))],
-        )
-        number = self._op_numbers[call.op]
-        self._places.stop_if(
-            self._builder.call(
-                "samediff_compute", INT64, self._places.get(Whole.CONTEXT), number, frame
-            )
-            == 0,
-            Status.RAISED,
-        )
-        return frame
-
-    @_step.register
-    def _(self, check: Assert) -> None:
-        with self._builder.when(
-            ~self._builder.load(self._places.address(check.arguments[0]), BOOL), rare=True
-        ):
-            self._call_back(check, [None, *check.arguments], [])
-
-    @_step.register
-    def _(self, call: RuntimeCall) -> None:
-        builder, op = self._builder, call.op
-        if builder.target.checked and isinstance(op, ListOp):
-            verify_list(self._places, call)
-        arguments = [self._places.address(buffer) for buffer in (*call.arguments, *call.results)]
-        if isinstance(op, Nonzero):
-            arguments += [self._places.size(op.args[0].size), self._places.size(op.count)]
-        elif isinstance(op, ListGet):
-            arguments.append(self._places.size(call.results[0].nbytes))
-        elif isinstance(op, ListPut) and len(op.args) == 2:
-            arguments[2:] = [
-                builder.constant(0, POINTER),
-                arguments[2],
-                *map(builder.integer, (0, 0)),
-            ]
-        elif isinstance(op, ListPut):
-            arguments += [
-                self._places.size(call.arguments[2].nbytes),
-                self._places.size((*op.args[2].sizes, 1)[0]),
-            ]
-        succeeded = builder.call(
-            f"samediff{op.op_name}", INT64, self._places.get(Whole.WORKSPACE), *arguments
-        )
-        self._places.stop_if(succeeded == 0, Status.OUT_OF_MEMORY)
+        if isinstance(call, RuntimeCall):
+            call_library(self._places, call)
+        else:
+            call_python(self._places, call, self._op_numbers[call.op])

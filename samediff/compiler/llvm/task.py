@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from contextlib import ExitStack
-from itertools import groupby
 
+from samediff.compiler.expressions import Buffer
 from samediff.compiler.llvm.addressing import size_value
 from samediff.compiler.llvm.builder import Builder, Module
 from samediff.compiler.llvm.kernel import Kernel, emit_kernel
@@ -27,59 +26,76 @@ def start_tasks(task: Kernel, pool: Value, arguments: Sequence[Value], count: Va
 
 def emit_task(module: Module, region: Region, threads: int) -> Kernel:
     """function(frame, task), where the frame holds the pool and then a Kernel's arguments."""
-    builder = Builder(module, [POINTER, INT64])
-    frame, task = builder.parameters
     alarms = [stage.alarm for stage in region.members if stage.alarm]
     buffers = list(dict.fromkeys([*region.writes, *region.reads, *alarms]))
-    own = [
-        s for part in (region, *region.splits.values()) for s in (part.first, part.last, part.task)
-    ]
+    own = [s for r in (region, *region.splits.values()) for s in (r.first, r.last, r.task)]
     own += [region.sweep.counter] if region.sweep else []
     symbols = [s for s in dict.fromkeys([region.tasks, *symbols_of(region)]) if s not in own]
-    addresses = {buffer: get_pointer(frame, i) for i, buffer in enumerate(buffers, 1)}
-    values: dict[Atom, Value] = {s: get(frame, i) for i, s in enumerate(symbols, 1 + len(buffers))}
-    values[region.task] = task
-
-    def size(size: Dim) -> Value:
-        return size_value(builder, size, values.__getitem__)
-
-    def arguments(kernel: Kernel) -> list[Value]:
-        return [*(addresses[b] for b in kernel.buffers), *(values[s] for s in kernel.symbols)]
-
-    def run(stage: Stage) -> None:
-        part = region.splits.get(stage)
-        if part is None:
-            kernel = emit_kernel(module, stage, inline=False)
-            builder.call(kernel.name, None, *arguments(kernel))
-            return
-        is_alone = (values[region.tasks] == 1) & (size(stage.work) >= 2 * TASK_WORK)
-        count = min(threads, nominal(part.rows) // part.quantum)
-        values[part.tasks] = is_alone.select(builder.integer(count), 1)
-        inner = emit_task(module, part, threads)
-        start_tasks(inner, get_pointer(frame, 0), arguments(inner), values[part.tasks])
-
-    def run_tile() -> None:
-        sweep = region.sweep
-        once = [*sweep.entering, *sweep.leaving] if sweep else region.members
-        for is_once, stages in groupby(region.members, once.__contains__):
-            with ExitStack() as loop:
-                if sweep and not is_once:
-                    values[sweep.counter] = loop.enter_context(
-                        builder.loop(size(sweep.start), size(sweep.stop))
-                    )
-                for stage in stages:
-                    run(stage)
-
-    for stage in region.setup:
-        run(stage)
-    quanta = size(ceil_divide(region.rows, region.quantum))
-    start, end = (quanta * t / values[region.tasks] * region.quantum for t in (task, task + 1))
-    end = builder.intrinsic("smin", end, size(region.rows))
-    first = builder.variable(start)
-    with builder.forever() as done:
-        values[region.first] = row = first.get()
-        builder.leave_if(row >= end, done)
-        values[region.last] = builder.intrinsic("smin", row + size(region.tile), end)
-        run_tile()
-        first.set(values[region.last])
+    builder = Builder(module, [POINTER, INT64])
+    _TaskEmitter(builder, region, threads, buffers, symbols).emit()
     return Kernel(module.define(builder), buffers, symbols)
+
+
+class _TaskEmitter:
+    def __init__(
+        self,
+        builder: Builder,
+        region: Region,
+        threads: int,
+        buffers: Sequence[Buffer],
+        symbols: Sequence[Atom],
+    ) -> None:
+        self._builder, self._region, self._threads = builder, region, threads
+        frame, task = builder.parameters
+        self._pool = get_pointer(frame, 0)
+        self._addresses = {buffer: get_pointer(frame, i) for i, buffer in enumerate(buffers, 1)}
+        self._values = {symbol: get(frame, i) for i, symbol in enumerate(symbols, 1 + len(buffers))}
+        self._values[region.task] = task
+
+    def emit(self) -> None:
+        builder, region, values = self._builder, self._region, self._values
+        self._run(region.setup)
+        task, quanta = values[region.task], self._size(ceil_divide(region.rows, region.quantum))
+        start, end = (quanta * t / values[region.tasks] * region.quantum for t in (task, task + 1))
+        end = builder.intrinsic("smin", end, self._size(region.rows))
+        first = builder.variable(start)
+        with builder.forever() as done:
+            values[region.first] = row = first.get()
+            builder.leave_if(row >= end, done)
+            values[region.last] = builder.intrinsic("smin", row + self._size(region.tile), end)
+            self._run_tile()
+            first.set(values[region.last])
+
+    def _run_tile(self) -> None:
+        members, sweep = list(self._region.members), self._region.sweep
+        if sweep is None:
+            return self._run(members)
+        self._run(sweep.entering)
+        with self._builder.loop(self._size(sweep.start), self._size(sweep.stop)) as step:
+            self._values[sweep.counter] = step
+            self._run(members[len(sweep.entering) : len(members) - len(sweep.leaving)])
+        self._run(sweep.leaving)
+
+    def _run(self, stages: Sequence[Stage]) -> None:
+        for stage in stages:
+            if stage in self._region.splits:
+                self._share_out(stage, self._region.splits[stage])
+            else:
+                kernel = emit_kernel(self._builder.module, stage, inline=False)
+                self._builder.call(kernel.name, None, *self._arguments(kernel))
+
+    def _share_out(self, stage: Stage, part: Region) -> None:
+        """The other threads are free only if this is the region's one task."""
+        is_alone = self._values[self._region.tasks] == 1
+        is_heavy = self._size(stage.work) >= 2 * TASK_WORK
+        most = self._builder.integer(min(self._threads, nominal(part.rows) // part.quantum))
+        self._values[part.tasks] = count = (is_alone & is_heavy).select(most, 1)
+        inner = emit_task(self._builder.module, part, self._threads)
+        start_tasks(inner, self._pool, self._arguments(inner), count)
+
+    def _size(self, size: Dim) -> Value:
+        return size_value(self._builder, size, self._values.__getitem__)
+
+    def _arguments(self, kernel: Kernel) -> list[Value]:
+        addresses = [self._addresses[buffer] for buffer in kernel.buffers]
+        return [*addresses, *(self._values[symbol] for symbol in kernel.symbols)]

@@ -100,13 +100,8 @@ class Value:
 
     def _binary(self, other: Operand, for_float: str, signed: str, unsigned: str = "") -> Value:
         a, b = self.builder.matched(self, other)
-        name = (
-            for_float
-            if is_float(a.dtype)
-            else signed
-            if a.dtype.kind == "i"
-            else unsigned or signed
-        )
+        for_integer = signed if a.dtype.kind == "i" else unsigned or signed
+        name = for_float if is_float(a.dtype) else for_integer
         dtype = BOOL if "cmp" in name else a.dtype
         return self.builder.pure(f"{name} {a}, {b.ref}", dtype, a.lanes, a, b)
 

@@ -86,9 +86,8 @@ class Estimate:
             waiting = LATENCY * tiles * max(chain - hidden, 0)
         trips = math.prod(p.trips for p in passes.values())
         busiest = max(arithmetic, 1.2 * memory, waiting)
-        return (
-            busiest + 0.2 * (arithmetic + memory) + trips + results * self._finish_time() + packing
-        )
+        overheads = trips + results * self._finish_time() + packing
+        return busiest + 0.2 * (arithmetic + memory) + overheads
 
     def instructions(self) -> float:
         """The size of the code, which the time to compile it follows."""
@@ -99,11 +98,9 @@ class Estimate:
                 p.written if a in node.axes else 1 + (p.written > p.unroll) for a, p in versions
             )
 
-        loads = sum(
-            copies(x) * (1 + self._access_time(x) * (x not in self._tiling.packed))
-            for x in stage.loads
-        )
-        work = sum(copies(node) * node.weight for node in stage.nodes if not isinstance(node, Load))
+        unpacked = (x for x in stage.loads if x not in self._tiling.packed)
+        loads = sum(copies(x) * self._access_time(x) for x in unpacked)
+        work = sum(copies(node) * node.weight for node in stage.nodes)
         return loads + work + copies(stage.place) * (1 + self._finish_time())
 
     def _finish_time(self) -> float:
@@ -124,22 +121,15 @@ class Estimate:
 
     def _packing_time(self, load: Load) -> float:
         tiling, rows = self._tiling, self._nest.rows
-        if (
-            self._access_time(load) == 1
-            or not tiling.can_pack(load)
-            or load.buffer is self._stage.target
-            or load.axes >= self._passes.keys()
-        ):
+        is_reused = not load.axes >= self._passes.keys() and load.buffer is not self._stage.target
+        if self._access_time(load) == 1 or not is_reused or not tiling.can_pack(load):
             return math.inf
         if load.is_constant:
             return 0
-        elements = math.prod(span.typical for span in tiling.spans if span.axis in load.axes)
-        # What all of a region's tiles share is copied once.
-        tiles = (
-            nominal(rows.axis.extent) / rows.typical if rows and rows.axis not in load.axes else 1
-        )
+        time = 50 + 1.5 * math.prod(span.typical for span in tiling.spans if span.axis in load.axes)
+        if rows and rows.axis in load.axes:
+            return time
+        # One copy serves all tiles of a region, and all steps of a loop that leaves it alone.
+        tiles = max(nominal(rows.axis.extent) / rows.typical, 1) if rows else 1
         setting = self._nest.setting
-        is_invariant = load.buffer.memory not in setting.changing and not (
-            rows and rows.axis in load.axes
-        )
-        return (50 + 1.5 * elements) / max(tiles, 1) / (setting.trips if is_invariant else 1)
+        return time / tiles / (1 if load.buffer.memory in setting.changing else setting.trips)

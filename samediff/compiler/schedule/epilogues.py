@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections import Counter
+from dataclasses import replace
 
-from samediff.compiler.expressions import Axis, Load, Previous, Rewriter
+from samediff.compiler.expressions import Axis, Previous, Rewriter
 from samediff.compiler.steps import Program, Stage, Step, nested_steps
 from samediff.graph.sizes import Dim, nominal, product
 from samediff.ops.meta_op import Fused
@@ -37,9 +38,8 @@ def _joined(reduction: Stage, after: Stage) -> Stage | None:
     own: dict[Dim, Axis] = {axis.size: axis for axis in after.axes}
     pairs = {own[i]: j for i, j in zip(load.index, reduction.index) if i in own and j != 0}
     results = product(a.extent for a in reduction.axes if a not in reduction.reduced_axes)
-    is_pointwise = len(pairs) == len(after.axes) and results == product(
-        a.extent for a in after.axes
-    )
+    points = product(axis.extent for axis in after.axes)
+    is_pointwise = len(pairs) == len(after.axes) and results == points
     if after.combine or after.updates or after.running or load.guard or not is_pointwise:
         return None
     if any(node.sizes and node is not load for node in after.nodes):
@@ -50,14 +50,5 @@ def _joined(reduction: Stage, after: Stage) -> Stage | None:
         return None
     rewrite = Rewriter(pairs)
     rewrite.done[load] = Previous(load.dtype, ())
-    place = rewrite(after.place)
-    assert isinstance(place, Load)
-    ops = [*reduction.ops, *after.ops]
-    return Stage(
-        reduction.axes,
-        place,
-        reduction.value,
-        reduction.combine,
-        finish=rewrite(after.value),
-        ops=ops,
-    )
+    last = after.rewritten(rewrite)
+    return replace(reduction, place=last.place, finish=last.value, ops=[*reduction.ops, *after.ops])

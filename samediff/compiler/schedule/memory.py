@@ -42,9 +42,8 @@ def share_tiles(program: Program) -> None:
         free: dict[Dim, list[Buffer]] = {}
         placed: set[Buffer] = set()
         for stage in region.members:
-            tiles = [
-                b for b in dict.fromkeys(x.buffer for x in (stage.place, *stage.loads)) if b.window
-            ]
+            touched = dict.fromkeys(x.buffer for x in (stage.place, *stage.loads))
+            tiles = [buffer for buffer in touched if buffer.window]
             for tile in tiles:
                 if tile not in placed and free.get(tile.nbytes):
                     tile.base = free[tile.nbytes].pop()
@@ -92,11 +91,7 @@ class _Arena:
 
 class _Planner:
     def __init__(self, program: Program) -> None:
-        self.plan, self._threads, commit = (
-            MemoryPlan(),
-            program.threads,
-            list(_flattened(program.commit)),
-        )
+        self.plan, self._threads = MemoryPlan(), program.threads
         self._arena = _Arena()
         self._ranges: dict[Buffer, range] = {}
         # Buffers that exchange their memory must all live for as long as one of them does.
@@ -107,12 +102,10 @@ class _Planner:
             self._partners.update(dict.fromkeys(group, group))
         self.plan.swapped.update(self._partners)
         # Running out of memory must not leave only some variables updated.
+        commit = list(_flattened(program.commit))
         self._allocated_at = dict.fromkeys(commit, commit[0]) if commit else {}
         # The steps with segments inside, and the buffers that more than one function touches.
-        everything = list(nested_steps(program.all_steps))
-        self._cut = {
-            s for s in everything if any(isinstance(x, Segment) for x in nested_steps([s]))
-        }
+        self._cut = {step for step in nested_steps(program.all_steps) if _has_segments(step)}
         self._crossing: set[Buffer] = set()
         self._stack_bytes = 0
         # The estimated capacity of each slot that is free.
@@ -168,9 +161,10 @@ class _Planner:
             self.plan.arena_bytes = self._arena.end
 
     def _fits_stack(self, buffer: Buffer) -> bool:
+        nbytes, is_kept = buffer.nbytes, buffer.storage is Storage.PREPARED
         if (
-            not isinstance(nbytes := buffer.nbytes, int)
-            or buffer.storage is Storage.PREPARED
+            not isinstance(nbytes, int)
+            or is_kept
             or buffer in self._partners
             or buffer in self._crossing
         ):
@@ -189,19 +183,21 @@ class _Planner:
         self._capacity[slot] = max(self._capacity.get(slot, 0), need)
 
 
+def _has_segments(step: Step) -> bool:
+    return any(isinstance(inner, Segment) for inner in nested_steps([step]))
+
+
 def _flattened(steps: Sequence[Step]) -> dict[Step, Step | None]:
     """The steps of a block in order, each with the segment that it is in."""
-    segments = ((step, step if isinstance(step, Segment) else None) for step in steps)
-    return {
-        x: segment for step, segment in segments for x in (segment.steps if segment else [step])
-    }
+    found: dict[Step, Step | None] = {}
+    for step in steps:
+        found |= dict.fromkeys(step.steps, step) if isinstance(step, Segment) else {step: None}
+    return found
 
 
 def _belongs_outside(buffer: Buffer, step: Step) -> bool:
     """Whether a buffer that only one loop or branch touches must outlast the passes of its body."""
-    if not isinstance(step, Repeat):
-        return buffer.storage is Storage.OUTPUT or (
-            len(step.blocks) > 1
-            and all(any(buffer in inner.writes for inner in side) for side in step.blocks)
-        )
-    return buffer in step.stacks
+    if isinstance(step, Repeat):
+        return buffer in step.stacks
+    sides = [any(buffer in inner.writes for inner in side) for side in step.blocks]
+    return buffer.storage is Storage.OUTPUT or (len(sides) > 1 and all(sides))

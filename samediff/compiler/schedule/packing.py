@@ -51,10 +51,9 @@ def _thrashing_axis(stage: Stage, load: Load, tiling: Tiling) -> Axis | None:
     step, width = (n * load.dtype.itemsize for n in (nominal(stride), tiling.width(tiled[0])))
     # Steps of a large power of two keep landing in the same few sets of the cache.
     occupied = depth * max(width, 64, math.gcd(step, 4096))
-    is_spread_out = step > 2 * width and occupied > SECOND_LEVEL_CACHE // 2
-    is_far_apart = (
-        step > 2 * width and depth * step > SECOND_LEVEL_CACHE and reuse >= 4 * _LEAST_REUSE
-    )
+    is_strided = step > 2 * width
+    is_spread_out = is_strided and occupied > SECOND_LEVEL_CACHE // 2
+    is_far_apart = is_strided and depth * step > SECOND_LEVEL_CACHE and reuse >= 4 * _LEAST_REUSE
     is_free = load.is_constant and nominal(load.buffer.nbytes) > FIRST_LEVEL_CACHE
     gains = is_spread_out or (tiled[0] is tiling.vector and (is_far_apart or is_free))
     return tiled[0] if gains and reuse >= _LEAST_REUSE else None
@@ -69,16 +68,13 @@ def next_panel(read: Load, tiling: Tiling) -> Dim | None:
     if reusing.axis in read.axes:
         return None
     itemsize, rows = buffer.dtype.itemsize, 1 << reusing.typical.bit_length() - 1
-    start = substitute(read.offset, {span.axis: 0 for span in tiling.inner})
-    rates = [(reusing.axis.size - reusing.start, buffer.panel_length)]
-    rates += [
-        (s.axis.size, (read.stride_along(s.axis) or 0) * tiling.width(reusing.axis))
-        for s in tiling.inner
-    ]
-    return sum(
-        (i * (rate * itemsize // rows) for i, rate in rates),
-        (start + buffer.panel_length) * itemsize,
-    )
+    panel = substitute(read.offset, {span.axis: 0 for span in tiling.inner})
+    ahead = (panel + buffer.panel_length) * itemsize
+    ahead += (reusing.axis.size - reusing.start) * (buffer.panel_length * itemsize // rows)
+    for span in tiling.inner:
+        stride = (read.stride_along(span.axis) or 0) * itemsize
+        ahead += span.axis.size * (stride * tiling.width(reusing.axis) // rows)
+    return ahead
 
 
 def _packed(load: Load, along: Axis, tiling: Tiling) -> tuple[Pack, Load]:

@@ -30,17 +30,16 @@ def form_regions(steps: Sequence[Step], threads: int) -> list[Step]:
     settled: set[Step] = set()
     while pending:
         ahead = list(_until_barrier(pending))
-        heavy = {s: work for s in ahead if isinstance(s, Stage) and s not in settled
-                 and (work := estimated_work(s)) >= LEAST_WORK}  # fmt: skip
+        works = {s: estimated_work(s) for s in ahead if isinstance(s, Stage) and s not in settled}
+        heavy = {stage: work for stage, work in works.items() if work >= LEAST_WORK}
         if not heavy:
             done.extend(pending.pop() for _ in ahead or pending[-1:])
             continue
         # A light stage would settle the row axis for the heavy ones after it.
         seed = next(s for s, work in heavy.items() if 30 * work >= max(heavy.values()))
         settled.add(seed)
-        options = [
-            Growth(ahead, seed, a, threads) for a in seed.axes if can_be_rows(seed, a, threads)
-        ]
+        axes = (axis for axis in seed.axes if can_be_rows(seed, axis, threads))
+        options = [Growth(ahead, seed, axis, threads) for axis in axes]
         if options:
             best = max(options, key=Growth.merit)
             pending[-len(ahead) :] = best.ordered()[::-1]
@@ -140,12 +139,15 @@ class Growth:
     def _matching_axis(self, stage: Stage) -> Axis | None:
         """The axis with which `stage` touches only its own rows of what members write."""
         shared = [x for x in (*stage.loads, stage.place) if x.buffer.memory in self._written]
-        for axis in stage.axes:
-            if axis.extent == self.rows and can_be_rows(stage, axis, self._threads):
-                rows = [(rows_of(x, axis), self._written[x.buffer.memory]) for x in shared]
-                if all(own is not None and own == written for own, written in rows):
-                    return axis
+        for axis in self._row_axes(stage):
+            rows = [(rows_of(x, axis), self._written[x.buffer.memory]) for x in shared]
+            if all(own is not None and own == written for own, written in rows):
+                return axis
         return None
+
+    def _row_axes(self, stage: Stage) -> Iterator[Axis]:
+        alike = (axis for axis in stage.axes if axis.extent == self.rows)
+        return (axis for axis in alike if can_be_rows(stage, axis, self._threads))
 
     def _adopt_producers(self) -> None:
         """Take in earlier stages that only members need, and need row by row."""
@@ -157,14 +159,8 @@ class Growth:
 
         def feeding_axis(stage: Stage) -> Axis | None:
             needed = uses.get(stage.target.memory)
-            for axis in stage.axes:
-                own = rows_of(stage.place, axis)
-                if (
-                    own
-                    and needed == {own}
-                    and axis.extent == self.rows
-                    and can_be_rows(stage, axis, self._threads)
-                ):
+            for axis in self._row_axes(stage):
+                if (own := rows_of(stage.place, axis)) and needed == {own}:
                     return axis
             return None
 

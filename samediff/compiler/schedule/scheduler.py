@@ -18,15 +18,13 @@ from samediff.compiler.schedule.regions import (
 )
 from samediff.compiler.schedule.rows import (
     SECOND_LEVEL_CACHE,
-    by_owner,
     cut_rows,
     hold_one_tile,
     row_bytes,
     row_span,
-    split_members,
-    sum_by_task,
 )
 from samediff.compiler.schedule.search import choose_tiling
+from samediff.compiler.schedule.sharing import by_owner, split_members, sum_by_task
 from samediff.compiler.schedule.tiling import Tiling
 from samediff.compiler.steps import (
     Once,
@@ -40,7 +38,7 @@ from samediff.compiler.steps import (
     symbols_of,
 )
 from samediff.compiler.target import Target
-from samediff.graph.sizes import NOMINAL_SIZE, Dim, min_size, nominal
+from samediff.graph.sizes import NOMINAL_SIZE, min_size, nominal
 
 # To be worth compiling, 1% more code must save this many percent of the running time.
 _CODE_TRADE_OFF = 0.15
@@ -95,33 +93,29 @@ class Scheduler:
     def _step(self, step: Step, setting: Setting) -> list[Step]:
         if isinstance(step, Region):
             return self._region(step, setting)
-        if (
-            isinstance(step, Stage)
-            and scatters_long_rows(step)
-            and estimated_work(step) >= LEAST_WORK
-        ):
-            region = by_owner(step)
-            for stage in region.members:
-                stage.tiling = choose_tiling(stage, setting)
-            return [region]
         if isinstance(step, Stage):
-            tiling = choose_tiling(step, setting)
-            packs, stage = with_packs(step, tiling)
-            return [*self._packing(packs, setting), stage]
+            return self._stage(step, setting)
         if isinstance(step, Repeat):
             setting = setting.within(_trips(step), step)
         for block in step.blocks:
             block[:] = self.block(block, setting)
         return [*self._hoisted(step), step] if isinstance(step, Repeat) else [step]
 
+    def _stage(self, stage: Stage, setting: Setting) -> list[Step]:
+        if scatters_long_rows(stage) and estimated_work(stage) >= LEAST_WORK:
+            region = by_owner(stage)
+            (guarded,) = region.members
+            guarded.tiling = choose_tiling(guarded, setting)
+            return [region]
+        packs, stage = with_packs(stage, choose_tiling(stage, setting))
+        return [*self._packing(packs, setting), stage]
+
     def _packing(self, packs: Sequence[Pack], setting: Setting) -> list[Step]:
         each_call = []
         for pack in packs:
             if isinstance(pack.value, Load) and pack.value.is_constant:
                 pack.target.storage = Storage.PREPARED
-                self.once.steps += self._step(
-                    pack, replace(self.setting, code_price=_RUN_ONCE_PRICE)
-                )
+                self.once.steps += self._stage(pack, Setting(self._target, _RUN_ONCE_PRICE))
             else:
                 self._packs.add(pack.target)
                 each_call += self.block([pack], setting)
@@ -141,9 +135,7 @@ class Scheduler:
 
     def _region(self, region: Region, setting: Setting) -> list[Step]:
         members = dict(region.members)
-        summed = [
-            stage for stage, axis in members.items() if row_position(stage.place, axis) is None
-        ]
+        summed = [s for s, axis in members.items() if row_position(s.place, axis) is None]
         totals = [sum_by_task(region, stage) for stage in summed]
         inside = setting.within(nominal(region.passes), region) if region.sweep else setting
         tilings = self._choose_layout(region, inside)
@@ -159,7 +151,8 @@ class Scheduler:
                 pack.tiling = self._member_tiling(region, pack, rows, inside)
                 region.members[pack] = rows
             region.members[stage] = axis
-        split_members(region, self._threads)
+        if self._threads > 1 and not isinstance(region.rows, int):
+            split_members(region)
         for stage in region.setup:
             stage.tiling = choose_tiling(stage, setting)
         self._touches.update(total.target for total in totals)
@@ -183,18 +176,15 @@ class Scheduler:
             cut_rows(region, self._threads, lanes, rows_last)
             for buffer, at in local.items():
                 hold_one_tile(region, buffer, at)
-            tilings = [
-                self._member_tiling(region, *member, setting) for member in region.members.items()
-            ]
+            tilings = [self._member_tiling(region, *m, setting) for m in region.members.items()]
             rows = row_span(region, Axis(region.rows), self._threads).typical
             spills = rows * nominal(row_bytes(region)) > SECOND_LEVEL_CACHE
             penalty = 1.15 + spills if rows_last else 1
             return penalty * sum(tiling.cost + 30 for tiling in tilings) / rows, tilings
 
         cost, tilings = arrange(rows_last=False)
-        if nominal(region.rows) < lanes * self._threads or not _wastes_lanes(
-            region, tilings, lanes
-        ):
+        has_vectors_of_rows = nominal(region.rows) >= lanes * self._threads
+        if not (has_vectors_of_rows and _wastes_lanes(region, tilings, lanes)):
             return tilings
         other_cost, other_tilings = arrange(rows_last=True)
         return other_tilings if other_cost < cost else arrange(rows_last=False)[1]
@@ -221,12 +211,8 @@ def _wastes_lanes(region: Region, tilings: Sequence[Tiling], lanes: int) -> bool
 
 def _keep_pace(regions: Sequence[Region]) -> None:
     """Regions over the same rows use equally many threads, so that each finds its rows in cache."""
-
-    def pace(region: Region) -> Dim:
-        return region.work_of_pass * min_size(region.passes, _MOST_COUNTED_PASSES)
-
-    heaviest = {
-        region.rows: pace(region) for region in sorted(regions, key=lambda r: nominal(pace(r)))
-    }
+    for region in regions:
+        region.pace = region.work_of_pass * min_size(region.passes, _MOST_COUNTED_PASSES)
+    heaviest = {r.rows: r.pace for r in sorted(regions, key=lambda region: nominal(region.pace))}
     for region in regions:
         region.pace = heaviest[region.rows]

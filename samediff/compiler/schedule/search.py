@@ -16,15 +16,15 @@ _LARGEST_UNROLLED_BODY = 400
 
 def choose_tiling(stage: Stage, setting: Setting, rows: Span | None = None) -> Tiling:
     """The tiling for which the time plus the price of the code is least."""
-    nest, code_price = Nest(stage, setting, rows), setting.code_price
+    nest, price = Nest(stage, setting, rows), setting.code_price
     best, least = None, math.inf
     for tiling in _written_out(nest) if nest.is_tiny else _candidates(nest):
-        if code_price * math.prod(tiling.unroll.values()) < least:
+        if price * math.prod(tiling.unroll.values()) < least:
             guess = Estimate(nest, tiling)
             tiling.cost = guess.time()
             if (
                 tiling.cost < least
-                and (total := tiling.cost + code_price * guess.instructions()) < least
+                and (total := tiling.cost + price * guess.instructions()) < least
             ):
                 best, least = tiling, total
     assert best is not None
@@ -62,10 +62,8 @@ def _candidates(nest: Nest) -> Iterator[Tiling]:
 
 
 def _mappings(nest: Nest, vector: Span | None, lanes: int) -> Iterator[Tiling]:
-    outer, axis = (
-        sorted(nest.outer, key=lambda span: span is vector),
-        vector.axis if vector else None,
-    )
+    outer = sorted(nest.outer, key=lambda span: span is vector)
+    axis = vector.axis if vector else None
     yield Tiling(outer, nest.inner, axis, lanes)
     if vector is None or axis is None:
         return
@@ -84,7 +82,8 @@ def _mappings(nest: Nest, vector: Span | None, lanes: int) -> Iterator[Tiling]:
 
 def _reductions(nest: Nest, vector: Span | None, lanes: int) -> Iterator[Tiling]:
     """Tiles of results: some vectors along the vector axis, times some steps along another."""
-    shares_operands = nest.weight <= 6 and len(nest.term_loads) >= 2
+    loads = nest.term_loads
+    shares_operands = nest.weight <= 6 and len(loads) >= 2
     room = nest.target.registers - 2 if shares_operands else LATENCY if nest.weight < 16 else 2
     vectors = -(-vector.typical // lanes) if vector and vector in nest.outer else 1
     others = [span for span in nest.outer if span is not vector and span.typical > 1]
@@ -95,9 +94,7 @@ def _reductions(nest: Nest, vector: Span | None, lanes: int) -> Iterator[Tiling]
         yield from _tiled(nest, vector, lanes, unroll)
         for span in others[:-3:-1]:
             # Scalars that lie side by side may get packed, which goes by whole small vectors.
-            adjacent = (
-                any(nest.stride(x, span.axis) == 1 for x in nest.stage.loads) and span.typical > 16
-            )
+            adjacent = span.typical > 16 and any(nest.stride(x, span.axis) == 1 for x in loads)
             for depth in _depths(span, (room - count * shares_operands) // count):
                 if not adjacent or depth.bit_count() == 1:
                     yield from _tiled(nest, vector, lanes, unroll | {span.axis: depth})
@@ -109,13 +106,8 @@ def _depths(span: Span, most: int) -> list[int]:
     even = [n for n in range(most, 1, -1) if (span.length or max(span.multiple, 8)) % n == 0]
     passes = -(-span.typical // max(most, 1))
     uneven = -(-span.typical // passes) if span.length else most - most % 2
-    return [
-        n
-        for n in dict.fromkeys(
-            [*even[:2], uneven, *([1 << most.bit_length() - 1] if most > 1 else [])]
-        )
-        if n > 1
-    ]
+    power_of_two = 1 << max(most, 1).bit_length() - 1
+    return [n for n in dict.fromkeys([*even[:2], uneven, power_of_two]) if n > 1]
 
 
 def _tiled(

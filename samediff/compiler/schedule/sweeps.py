@@ -42,6 +42,8 @@ from samediff.graph.sizes import (
     unknowns,
 )
 
+Access = tuple[Stage, Load]
+
 # Smaller steps gain nothing from threads. They gain from a new layout if their rows are narrow.
 _LEAST_STEP_WORK = 40_000
 _LEAST_NARROW_STEP_WORK = 3_000
@@ -61,11 +63,8 @@ def form_sweeps(program: Program, threads: int) -> None:
         seed = max(stages, key=estimated_work)
         for axis in sorted(seed.axes, key=partial(cuts_across, seed)):
             links = _Links(stages, axis.extent, threads)
-            if (
-                links.follow(seed, axis)
-                and links.follow_stacks(loop)
-                and _suits(loop, links.members, threads)
-            ):
+            is_linked = links.follow(seed, axis) and links.follow_stacks(loop)
+            if is_linked and _suits(loop, links.members, threads):
                 _turn_inside_out(loop, loop.limit, links.members)
                 break
 
@@ -83,9 +82,8 @@ class _Links:
 
     def __init__(self, stages: Sequence[Stage], rows: Dim, threads: int) -> None:
         self._stages, self._rows, self._threads = stages, rows, threads
-        self._accesses: dict[Buffer, list[tuple[Stage, Load]]] = {
-            s.target.memory: [] for s in stages
-        }
+        # Only what the loop changes can link stages.
+        self._accesses = {stage.target.memory: list[Access]() for stage in stages}
         for stage in stages:
             for x in (stage.place, *stage.loads):
                 self._accesses.get(x.buffer.memory, []).append((stage, x))
@@ -142,35 +140,29 @@ def _suits(loop: Repeat, members: dict[Stage, Axis], threads: int) -> bool:
 def _only_add_up(loop: Repeat, members: dict[Stage, Axis]) -> bool:
     """Whether the other stages just add sums over the rows to state, which can wait for a sweep."""
     sums = {s.target for s, axis in members.items() if rows_of(s.place, axis) is None}
-    if any(total.pinned for total in sums):
-        return False
     state = {copy.reads[0]: copy.writes[0] for copy in loop.write_back if copy not in members}
     readers = Counter(buffer for step in loop.inner() for buffer in step.reads)
     others = [s for s in loop.body if isinstance(s, Stage) and s not in members]
-    for stage in others:
-        terms = signed_terms(stage.value)
-        rest = [(sign, x) for sign, x in terms if not (isinstance(x, Load) and x.buffer in sums)]
-        (sign, old), *more = rest or [(0, stage.value)]
-        is_own = isinstance(old, Load) and (old.buffer, old.index) == (
-            state.get(stage.target),
-            stage.index,
-        )
-        if more or sign != 1 or not is_own or stage.combine or stage.running:
-            return False
-        if (
-            any(x.guard for x in stage.loads)
-            or readers[stage.target] + readers[state[stage.target]] > 2
-        ):
-            return False
-    return len(others) == len(state) and sums <= set(readers)
+    if any(total.pinned or not readers[total] for total in sums):
+        return False
+    if any(readers[new] + readers[old] > 2 for new, old in state.items()):
+        return False
+    return len(others) == len(state) and all(_adds_to(s, state.get(s.target), sums) for s in others)
+
+
+def _adds_to(stage: Stage, old: Buffer | None, sums: set[Buffer]) -> bool:
+    """Whether it is `old` plus or minus some of `sums`."""
+    terms = signed_terms(stage.value)
+    loads = [(sign, x) for sign, x in terms if isinstance(x, Load) and not x.guard]
+    rest = [(sign, x.buffer, x.index) for sign, x in loads if x.buffer not in sums]
+    is_plain = len(loads) == len(terms) and not (stage.combine or stage.running)
+    return is_plain and rest == [(1, old, stage.index)]
 
 
 def _turn_inside_out(loop: Repeat, steps: Dim, members: dict[Stage, Axis]) -> None:
     stacks = {stack.memory for stack in loop.stacks}
     changing = {s.target: rows for s, axis in members.items() if (rows := rows_of(s.place, axis))}
-    private = {
-        b: Buffer(b.dtype, b.shape, order=b.order) for b in changing if b.memory not in stacks
-    }
+    private = {b: replace(b, pinned=False) for b in changing if b.memory not in stacks}
 
     def in_private(node: Expr) -> Expr:
         if isinstance(node, Load) and node.buffer in private:
@@ -189,9 +181,8 @@ def _turn_inside_out(loop: Repeat, steps: Dim, members: dict[Stage, Axis]) -> No
     length = max_size(_MOST_WORK // sum((stage.work for stage in members), 1), 1)
     turn, turns = Symbol("turn", typical=0), ceil_divide(steps, length)
     start = 0 if turns == 1 else turn.size * length
-    sweep = Sweep(
-        loop.counter, start, min_size(start + length, steps), list(entering), list(leaving)
-    )
+    stop = min_size(start + length, steps)
+    sweep = Sweep(loop.counter, start, stop, list(entering), list(leaving))
     region = Region(next(iter(members.values())).extent, entering | repeated | leaving, sweep=sweep)
     loop.body = [region, *(step for step in loop.body if step not in members)]
     loop.write_back = [step for step in loop.write_back if step not in members]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import reduce
 
 from samediff.graph.dtypes import is_complex, is_inexact
 from samediff.graph.variable import SDVariable, constant
@@ -50,24 +51,15 @@ def multiply_out_power(op: Elementwise) -> SDVariable | None:
     n = None if value is None or value.imag else value.real.item()
     if n == 0.5:
         return _instead(op, sqrt(x))
-    if (
-        n is None
-        or not abs(n) <= _LARGEST_MULTIPLIED_POWER
-        or n != int(n)
-        or (n < 0 and not is_inexact(x.dtype))
-    ):
+    is_whole = n is not None and abs(n) <= _LARGEST_MULTIPLIED_POWER and n == int(n)
+    if n is None or not is_whole or (n < 0 and not is_inexact(x.dtype)):
         return None
     # The reciprocal comes first, so that x ** -n overflows no sooner than its true value.
-    result, square = constant(1, x.dtype), 1 / x if n < 0 else x
+    factors, square = [], 1 / x if n < 0 else x
     for i, bit in enumerate(reversed(f"{abs(int(n)):b}")):
         square = square * square if i else square
-        if bit == "1":
-            result = (
-                square
-                if result.constant_value is not None and uniform_value(result) == 1
-                else result * square
-            )
-    return _instead(op, result)
+        factors += [square] * int(bit)
+    return _instead(op, reduce(ops.multiply, factors) if factors else constant(1, x.dtype))
 
 
 @rewrite(ops.chain_product, ops.chain_quotient, ops.mutual_product)

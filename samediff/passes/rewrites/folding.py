@@ -34,22 +34,14 @@ _LARGEST_FOLDED = 4096
 def fold_constants(op: Primitive) -> SDVariable | None:
     """f(constants) -> constant, if it is small. NumPy's result may differ in its last bit."""
     values, y = [x.constant_value for x in op.args], op.output
-    if (
-        not values
-        or len(op.outputs) > 1
-        or isinstance(op, Broadcast | Barrier)
-        or any(v is None for v in values)
-    ):
+    if not values or any(v is None for v in values) or isinstance(op, Broadcast | Barrier):
         return None
-    if (
-        any(type(leaf) is Size for leaf in leaves([y.sizes, *op.__dict__.values()]))
-        or int(y.size) > _LARGEST_FOLDED
-    ):
+    is_open = any(type(leaf) is Size for leaf in leaves([y.sizes, *op.__dict__.values()]))
+    if len(op.outputs) > 1 or is_open or int(y.size) > _LARGEST_FOLDED:
         return None
     with np.errstate(all="ignore"):
-        return constant_holding(
-            np.array(op.compute(*values)[0], y.dtype, order="C"), op.scope, y.type.weak
-        )
+        value = np.array(op.compute(*values)[0], y.dtype, order="C")
+    return constant_holding(value, op.scope, y.type.weak)
 
 
 @rewrite(Check)

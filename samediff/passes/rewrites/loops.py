@@ -44,12 +44,8 @@ def _rows_in_turn(x: SDVariable, scope: Scope) -> SDVariable | None:
     if index is scope.step:
         return array
     countdown = made_by(index, subtract)
-    if (
-        countdown
-        and countdown.args[1] is scope.step
-        and _size_in(countdown.args[0]) == scope.steps - 1
-    ):
-        return flipped(array, 0)
+    if countdown and countdown.args[1] is scope.step:
+        return flipped(array, 0) if _size_in(countdown.args[0]) == scope.steps - 1 else None
     return None
 
 
@@ -112,16 +108,13 @@ def _for_all_steps(
 def compute_ahead(op: Elementwise) -> SDVariable | None:
     """f(xs[step]) -> f(xs)[step]"""
     scope, visits = op.scope, count()
-    if (
-        scope.step is None
-        or scope.steps is None
-        or nominal(scope.steps) < _FEWEST_STEPS
-        or not _wastes_vectors(op)
-    ):
+    if scope.step is None or scope.steps is None or nominal(scope.steps) < _FEWEST_STEPS:
         return None
-    ops, frontier = ancestors(
-        op.outputs, lambda x: next(visits) > _HORIZON or not _can_move(x, scope)
-    )
+
+    def stays(x: SDVariable) -> bool:
+        return next(visits) > _HORIZON or not _can_move(x, scope)
+
+    ops, frontier = ancestors(op.outputs if _wastes_vectors(op) else [], stays)
     varying = [x for x in frontier if x.scope is scope and x is not scope.step]
     rows = {x: array for x in varying if (array := _rows_in_turn(x, scope)) is not None}
     if not rows or len(rows) < len(varying):
@@ -210,9 +203,8 @@ class _Afterward:
 
     def _computed_stack(self, x: SDVariable) -> SDVariable:
         ops, operands = self._split([x])
-        return _for_all_steps(
-            x, self._loop.steps, {y: self._stored_stack(y) for y in operands}, ops
-        )
+        stacks = {y: self._stored_stack(y) for y in operands}
+        return _for_all_steps(x, self._loop.steps, stacks, ops)
 
     def _summed_stack(self, term: SDVariable) -> SDVariable:
         return self._computed_stack(term).sum(0)
@@ -226,13 +218,11 @@ class _Afterward:
         if any(x.scope is not self._scope or not self._loop.can_stack(x) for x in kept):
             return False
         room = max(2 * nominal(term.size), self._tape_size)
-        return (
-            nominal(term.size) >= _SMALLEST_PRODUCT and sum(nominal(x.size) for x in kept) <= room
-        )
+        stacked = sum(nominal(x.size) for x in kept)
+        return nominal(term.size) >= _SMALLEST_PRODUCT and stacked <= room
 
     def _summed_product(self, term: SDVariable) -> SDVariable:
         product = made_by(term, Contract)
         assert product is not None
-        return _with_steps(product, True, True, False).apply(
-            *map(self._stored_stack, product.args)
-        )[0]
+        stacks = map(self._stored_stack, product.args)
+        return _with_steps(product, True, True, False).apply(*stacks)[0]
