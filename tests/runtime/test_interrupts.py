@@ -77,6 +77,18 @@ def test_a_custom_op_calls_the_function_that_it_is_in(sd):
     np.testing.assert_array_equal(f(np.full(1000, 3.0)), 6 * np.arange(1, 1001))
 
 
+@pytest.mark.parametrize("dtype", ["int8", "int64", "uint32"])
+def test_no_divisor_or_shift_ends_the_process(dtype):
+    limits = np.iinfo(dtype)
+    edges = np.array([limits.min, -1, 0, 1, limits.bits, limits.max]).astype(dtype)
+    a, b = (grid.ravel() for grid in np.meshgrid(edges, edges))
+    sd = SameDiff()
+    x, y = (sd.placeholder(name, dtype, a.shape) for name in "xy")
+    found = sd.function([x, y], [x // y, x % y, x << y, x >> y])(a, b)
+    with np.errstate(all="ignore"):
+        np.testing.assert_array_equal(found, [a // b, a % b, a << b, a >> b])
+
+
 IMPOSSIBLE = {
     "result": lambda sd, n: sd.ones((n,)),
     "overflowing result": lambda sd, n: sd.ones((n, n, n)),

@@ -1,8 +1,9 @@
 """Threads and processes around compiled code."""
 
+import multiprocessing
 import os
 import sys
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -65,6 +66,15 @@ def test_fork_and_spawn_after_the_pool_has_started():
             assert child.exitcode == 0 and is_right()
     """
     run(script, SAMEDIFF_NUM_THREADS=3)
+
+
+def test_a_compiled_function_is_pickled_for_other_processes():
+    sd = SameDiff()
+    x = sd.placeholder("x", "float64", (None,))
+    f = sd.function([x], x @ sd.var("w", [1.0, 10.0]))
+    assert f([1, 2]) == 21
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        assert list(pool.map(f, [[3, 4], [5, 6]])) == [43, 65]
 
 
 def test_fork_while_other_threads_compile_and_run(tmp_path):
