@@ -24,6 +24,7 @@ from samediff.ops.primitives.movement import Slice
 from samediff.ops.primitives.reduction import Contract, Reduce
 from samediff.ops.sizes import revealed_size, size_value
 
+# exp, tanh and the like.
 _COSTLY = {
     function.op_class for function in vars(elementary).values() if hasattr(function, "op_class")
 }
@@ -57,6 +58,7 @@ def _(op: Branch, cotangents: Cotangents, active: set[SDVariable]) -> None:
 
 @pull_back.register
 def _(op: Loop, cotangents: Cotangents, active: set[SDVariable]) -> None:
+    """It carries the gradients of the state, and the running totals of those of the captures."""
     if op.checkpoint:
         return _pull_back_in_stages(op, cotangents, active)
     items = [
@@ -107,13 +109,7 @@ def _what_carries_gradient(
     op: Loop, cotangents: Cotangents, active: set[SDVariable]
 ) -> tuple[list[int], list[SDVariable]]:
     """The state (by position) and the captures that lie between active arguments and gradients."""
-    varying = {x for x in op.body.captures if x in active}
-    fresh = {x for x, start in zip(op.state, op.initial) if start in active}
-    while True:
-        varying = influenced(op.body.ops, varying | fresh)
-        fresh = {x for x, y in zip(op.state, op.next_state) if y in varying} - varying
-        if not fresh:
-            break
+    varying = _varying_in_body(op, active)
     fed = {y for y, stack in zip(op.items, op.stacks) if stack in cotangents}
     carried = {i for i, final in enumerate(op.final) if final in cotangents}
     while True:
@@ -124,6 +120,17 @@ def _what_carries_gradient(
         carried |= more
     state = [i for i in sorted(carried) if op.state[i] in varying]
     return state, [x for x in op.body.captures if x in varying and x in fed]
+
+
+def _varying_in_body(op: Loop, active: set[SDVariable]) -> set[SDVariable]:
+    """What depends on an active argument, at any step."""
+    varying = {x for x in op.body.captures if x in active}
+    fresh = {x for x, start in zip(op.state, op.initial) if start in active}
+    while True:
+        varying = influenced(op.body.ops, varying | fresh)
+        fresh = {x for x, y in zip(op.state, op.next_state) if y in varying} - varying
+        if not fresh:
+            return varying
 
 
 def _at_step(
@@ -164,6 +171,7 @@ def _outside(
 
 
 def _worth_keeping(x: SDVariable) -> bool:
+    """Whether a value of the forward body is taped: state, costly results and custom ops'."""
     op = x.creator
     if op is None or isinstance(op, Contract | Reduce | LibraryCall) or type(op) in _COSTLY:
         return True

@@ -11,26 +11,22 @@ from typing import Any
 
 from samediff.errors import ArgumentError, DTypeError, IterationLimitError, ShapeError
 from samediff.graph.composite import composite
-from samediff.graph.dtypes import BOOL, promote
-from samediff.graph.function import OpType, Revealed
-from samediff.graph.graph import Graph
+from samediff.graph.dtypes import BOOL
+from samediff.graph.function import OpType
 from samediff.graph.replay import Body
-from samediff.graph.scope import Scope, current_scope
 from samediff.graph.shapes import as_int, require_equal
-from samediff.graph.sizes import Atom, Dim, Size, sources
-from samediff.graph.types import TensorType, joined_element
+from samediff.graph.sizes import Dim, Size
+from samediff.graph.types import TensorType
 from samediff.graph.variable import SDVariable, SizeLike, as_variable
 from samediff.ops.boxes import Box, Stacking, packed, unpacked
 from samediff.ops.packing import Packing, with_arrays
 from samediff.ops.primitives.control import branch, loop
-from samediff.ops.primitives.elementwise import Cast
 from samediff.ops.primitives.indexing import Gather, checked
-from samediff.ops.primitives.movement import broadcast, flipped, reshaped
+from samediff.ops.primitives.movement import flipped, reshaped
+from samediff.ops.settling import adapted, meeting_type, opened, result_types, settled_types
 from samediff.ops.sizes import as_shape, as_size, size_value
 
 __all__ = ["if_cond", "scan", "while_loop"]
-
-_MOST_SETTLING_ROUNDS = 16
 
 
 def if_cond(
@@ -61,13 +57,13 @@ def _if_cond(
     false_body: Body,
 ) -> tuple[SDVariable, ...]:
     sides = [(true_body, used_if_true), (false_body, used_if_false)]
-    sketches = [_result_types(body, [], captured) for body, captured in sides]
-    types = [_meeting_type(a, b) for a, b in zip(*sketches)]
+    sketches = [result_types(body, [], captured) for body, captured in sides]
+    types = [meeting_type(a, b) for a, b in zip(*sketches)]
     declared = [(a.type, b.type) for a, b in zip(true_body.results, false_body.results)]
     boxes = list(map(Box, types, map(_differing_axes, *sketches, declared)))
 
     def side(body: Body, captured: Sequence[SDVariable]) -> Callable[[], Sequence[SDVariable]]:
-        return lambda: packed(boxes, map(_adapted, body.call([], captured), types))
+        return lambda: packed(boxes, map(adapted, body.call([], captured), types))
 
     return tuple(unpacked(boxes, branch(_condition(pred), *(side(*pair) for pair in sides))))
 
@@ -114,7 +110,7 @@ def while_loop(
     changing = _changing_axes(initial, shape_invariants)
 
     def types() -> list[TensorType]:
-        return [_opened(x.type, axes) for x, axes in zip(initial, changing)]
+        return [opened(x.type, axes) for x, axes in zip(initial, changing)]
 
     def arguments(state: Sequence[SDVariable]) -> Sequence[Any]:
         return packing.rebuild(state) if several else [packing.rebuild(state)]
@@ -144,11 +140,6 @@ def _changing_axes(
     return [tuple(i for i, n in enumerate(shape or ()) if n in (None, -1)) for shape in shapes]
 
 
-def _opened(described: TensorType, axes: Sequence[int]) -> TensorType:
-    sizes = tuple(Revealed().size if i in axes else n for i, n in enumerate(described.sizes or ()))
-    return described._replace(sizes=sizes) if axes else described
-
-
 @composite(op_type=OpType.LOGIC)
 def _while_loop(
     loop_vars: Sequence[SDVariable],
@@ -161,12 +152,13 @@ def _while_loop(
     shape_invariants: Sequence[Any] | None,
 ) -> tuple[SDVariable, ...]:
     changing_axes = _changing_axes(loop_vars, shape_invariants)
-    types = _settled_types(body, loop_vars, [], used_by_body, changing_axes)
+    types = settled_types(body, loop_vars, [], used_by_body, changing_axes)
     boxes = list(map(Box, types, changing_axes))
     limit = None if max_iterations is None else _iteration_limit(max_iterations)
 
     def with_test(state: Sequence[SDVariable], steps: SDVariable | int) -> list[SDVariable]:
-        state = list(map(_adapted, state, types))
+        """The primitive loop's state, which starts with whether to take another step."""
+        state = list(map(adapted, state, types))
         going = _condition(cond.call(state, used_by_cond)[0])
         if limit is not None:
             reason = "the condition is still true after max_iterations={0} steps"
@@ -218,11 +210,8 @@ def scan(
     initial, sequences = carries.flatten(init), rows.flatten(with_arrays(xs))
 
     def advance(*parameters: SDVariable) -> Sequence[SDVariable]:
-        carry, x = (
-            carries.rebuild(parameters[: len(initial)]),
-            rows.rebuild(parameters[len(initial) :]),
-        )
-        result = step(carry, x)
+        carry, x = parameters[: len(initial)], parameters[len(initial) :]
+        result = step(carries.rebuild(carry), rows.rebuild(x))
         if not isinstance(result, tuple | list) or len(result) != 2:
             raise ArgumentError("scan: step must return a pair (carry, y)", "y may be None.")
         return [*carries.flatten(result[0]), *stackable(items.flatten(result[1]))]
@@ -243,17 +232,15 @@ def _scan(
     checkpoint: bool,
 ) -> tuple[SDVariable, ...]:
     steps = shared_length(xs, length)
-    types = _settled_types(body, init, list(map(row_type, xs)), captured)
+    types = settled_types(body, init, list(map(row_type, xs)), captured)
     sequences, ys = [reshaped(x, (steps, *x.sizes[1:])) for x in xs], Stacking()
 
     def advance(step: SDVariable, *carry: SDVariable) -> Sequence[SDVariable]:
         row = size_value(steps - 1) - step if reverse else step
         results = body.call([*carry, *(Gather()(x, row) for x in sequences)], captured)
-        return [*map(_adapted, results, types), *ys.items(results[len(types) :])]
+        return [*map(adapted, results, types), *ys.items(results[len(types) :])]
 
-    done = loop(
-        advance, list(map(_adapted, init, types)), steps, types=types, checkpoint=checkpoint
-    )
+    done = loop(advance, list(map(adapted, init, types)), steps, types=types, checkpoint=checkpoint)
     return (*done.final, *(flipped(y, 0) if reverse else y for y in ys.stacked(done)))
 
 
@@ -264,16 +251,23 @@ def stackable(values: list[SDVariable]) -> list[SDVariable]:
 
 
 def row_type(x: SDVariable) -> TensorType:
-    if x.type.sizes == ():
-        raise ShapeError(f"{x.label} is a scalar, so it has no rows to go over")
+    _require_rows(x)
     return TensorType(x.dtype, x.type.sizes and x.sizes[1:])
 
 
+def _row_count(x: SDVariable) -> Dim:
+    _require_rows(x)
+    return x.sizes[0]
+
+
+def _require_rows(x: SDVariable) -> None:
+    if x.type.sizes == ():
+        raise ShapeError(f"{x.label} is a scalar, so it has no rows to go over")
+
+
 def shared_length(xs: Sequence[SDVariable], length: SizeLike | None = None) -> Dim:
-    lengths = [
-        *(() if length is None else as_shape(length)),
-        *(row_type(x) and x.sizes[0] for x in xs),
-    ]
+    """The number of rows that all of `xs` must have, and `length` must be."""
+    lengths = [*(() if length is None else as_shape(length)), *map(_row_count, xs)]
     if not lengths:
         raise ArgumentError("there is no array to go over, and no length")
     steps = lengths[0]
@@ -291,63 +285,3 @@ def _condition(pred: SDVariable) -> SDVariable:
         pred.size, 1, f"the condition must be a scalar, not {pred.type}", "Use .any() or .all()."
     )
     return reshaped(pred, ())
-
-
-class _Sketch(Graph):
-    """A throwaway graph inside a scope, so that the sizes which that scope knows hold in it too."""
-
-    def __init__(self, outer: Scope) -> None:
-        super().__init__()
-        self.lineage, self._outer = (*outer.lineage, self), outer.root
-
-    def resolve(self, symbol: Atom) -> Dim:
-        return self._outer.resolve(symbol)
-
-
-def _result_types(
-    body: Body, parameters: Sequence[TensorType], captured: Sequence[SDVariable]
-) -> list[TensorType]:
-    """What `body` gives for parameters of these types, found without recording it here."""
-    scratch = Scope(_Sketch(current_scope()), scratch=True)
-    stand_ins = [SDVariable(scratch.root, x.type, x.variable_type, value=x.value) for x in captured]
-    with scratch.entered():
-        return [y.type for y in body.call([SDVariable(scratch, t) for t in parameters], stand_ins)]
-
-
-def _settled_types(
-    body: Body,
-    initial: Sequence[SDVariable],
-    rows: list[TensorType],
-    captured: Sequence[SDVariable],
-    changing_axes: Sequence[Sequence[int]] = (),
-) -> list[TensorType]:
-    """The state's types once Python numbers and TensorArrays have taken those the body gives."""
-    types = [x.type for x in initial]
-    for _ in range(_MOST_SETTLING_ROUNDS * any(t.weak or t.element for t in types)):
-        opened = [*map(_opened, types, changing_axes), *types[len(changing_axes) :]]
-        results = _result_types(body, opened + rows, captured)
-        types, previous = list(map(_meeting_type, types, results)), types
-        if types == previous:
-            break
-    return types
-
-
-def _meeting_type(a: TensorType, b: TensorType) -> TensorType:
-    """The type of a value that comes by two paths, where weak scalars and slots leave it open."""
-    if a.element:
-        return a._replace(element=joined_element(a.element, b.element))
-    if not a.weak and not b.weak:
-        return a
-    dtype = promote(a.promotes_as, b.promotes_as)
-    return TensorType(dtype, b.sizes if a.weak else a.sizes, a.weak and b.weak)
-
-
-def _adapted(x: SDVariable, described: TensorType) -> SDVariable:
-    """A weak scalar in the type that it has settled on. Other values must have theirs already."""
-    if not x.type.weak or promote(x.type.promotes_as, described.dtype) != described.dtype:
-        return x
-    converted = Cast(dtype=described.dtype, weak=described.weak).apply(x)[0]
-    shape = described.sizes or ()
-    # A size that only the other path reveals cannot be taken on; the mismatch is reported later.
-    known = all(current_scope().is_inside(y.scope) for size in shape for y in sources(size))
-    return broadcast(converted, shape) if known else converted

@@ -152,7 +152,7 @@ def tensor_array_write(
 def tensor_array_read(flow: SDVariable, index: SDVariable) -> SDVariable:
     index, rows = _written_slot(flow, index)
     if _shape_is_pending(flow):
-        return SDVariable(current_scope(), _element(flow))
+        return _stand_in(flow)
     return _get(flow, index, rows)
 
 
@@ -183,6 +183,23 @@ def tensor_array_unstack(flow: SDVariable, value: SDVariable, dynamic_size: bool
 def tensor_array_split(
     flow: SDVariable, value: SDVariable, lengths: SDVariable, dynamic_size: bool
 ) -> SDVariable:
+    lengths = _split_lengths(flow, value, lengths, dynamic_size)
+    starts = lengths.cumsum(exclusive=True)
+
+    def write(flow: SDVariable, t: SDVariable) -> SDVariable:
+        start, length = (revealed_size(Gather()(x, t)) for x in (starts, lengths))
+        return tensor_array_write(
+            flow, t, Gather()(value, iota(length) + size_value(start)), dynamic_size
+        )
+
+    element = TensorType(value.dtype, (UNEVEN, *value.sizes[1:]))
+    return _write_each(flow, lengths.sizes[0], write, element)
+
+
+def _split_lengths(
+    flow: SDVariable, value: SDVariable, lengths: SDVariable, dynamic_size: bool
+) -> SDVariable:
+    """`lengths`, checked against the rows of `value` and the number of slots."""
     known = lengths.constant_value
     lengths, rows = _integers(lengths, 1, "lengths"), size_value(_rows_of(value))
     if known is not None:
@@ -196,23 +213,14 @@ def tensor_array_split(
     lengths = checked(lengths, lengths.sum() == rows, ShapeError, _WRONG_TOTAL, lengths.sum(), rows)
     fits = size <= size_value(count) if dynamic_size else size == size_value(count)
     reason = "there are {0} lengths for {1} slots"
-    lengths = checked(lengths, fits, ShapeError, reason, size_value(count), size)
-    starts = lengths.cumsum(exclusive=True)
-
-    def write(flow: SDVariable, t: SDVariable) -> SDVariable:
-        start, length = (revealed_size(Gather()(x, t)) for x in (starts, lengths))
-        return tensor_array_write(
-            flow, t, Gather()(value, iota(length) + size_value(start)), dynamic_size
-        )
-
-    return _write_each(flow, count, write, TensorType(value.dtype, (UNEVEN, *value.sizes[1:])))
+    return checked(lengths, fits, ShapeError, reason, size_value(count), size)
 
 
 @composite
 def tensor_array_gather(flow: SDVariable, indices: SDVariable) -> SDVariable:
     indices, shape = _integers(indices, 1, "indices"), _element(flow).sizes or ()
     if _shape_is_pending(flow):
-        return SDVariable(current_scope(), _element(flow))
+        return _stand_in(flow)
     if shape[:1] == (UNEVEN,):
         lengths = _lengths(flow, indices)
         rows = lengths.max(initial=0)
@@ -236,7 +244,7 @@ def tensor_array_stack(flow: SDVariable) -> SDVariable:
 def tensor_array_concat(flow: SDVariable) -> SDVariable:
     dtype, shape = _element(flow).dtype, _element(flow).sizes
     if _shape_is_pending(flow):
-        return SDVariable(current_scope(), _element(flow))
+        return _stand_in(flow)
     if shape == ():
         raise ShapeError("the slots are scalars, which have no axis to join", "Use stack().")
     if shape and shape[0] != UNEVEN:
@@ -267,6 +275,7 @@ def added_lists(a: SDVariable, b: SDVariable) -> SDVariable:
 
 
 def added_to_slot(flow: SDVariable, index: SDVariable, value: SDVariable) -> SDVariable:
+    """The gradient of a list, with `value` added to one slot."""
     current = ListGet(dtype=value.dtype, shape=value.sizes)(flow, index)
     return ListPut().apply(flow, index, current + value)[0]
 
@@ -286,6 +295,11 @@ def _slot_shape(shape: Any) -> Shape:
 def _shape_is_pending(flow: SDVariable) -> bool:
     """Whether a later write in the same loop, or the rank of a feed, may yet give it away."""
     return _element(flow).sizes is None and not flow.scope.root.expands
+
+
+def _stand_in(flow: SDVariable) -> SDVariable:
+    """A result of unknown rank, for inference to go on with while the shape is pending."""
+    return SDVariable(current_scope(), _element(flow))
 
 
 def _integers(x: SDVariable, rank: int, role: str) -> SDVariable:
@@ -312,9 +326,8 @@ def _written_slot(flow: SDVariable, index: SDVariable) -> tuple[SDVariable, SDVa
     """The checked index of a slot that holds a value, and the rows of that value."""
     index = _slot(flow, index, may_grow=False)
     rows = ListRows()(flow, index)
-    return checked(
-        index, rows >= 0, UnwrittenSlotError, "slot {0} has not been written", index
-    ), rows
+    index = checked(index, rows >= 0, UnwrittenSlotError, "slot {0} has not been written", index)
+    return index, rows
 
 
 def _lengths(flow: SDVariable, indices: SDVariable) -> SDVariable:
