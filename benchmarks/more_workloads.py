@@ -177,5 +177,44 @@ def sinkhorn(rng, n=211, m=173, steps=19):
     )
 
 
+def egarch(rng, steps=3_001):
+    """Each step waits for an exponential and a root."""
+
+    def loss(fw, p, zero, returns):
+        def step(carry, r):
+            level, total = carry
+            shock = r * fw.xp.exp(-level / 2)
+            following = p[0] + p[1] * level + p[2] * shock + p[3] * fw.xp.sqrt(shock**2 + 1e-6)
+            return following, total + level + shock**2
+
+        return fw.fold(step, (zero, zero), returns)[1]
+
+    return loss, [np.array([-0.1, 0.9, -0.05, 0.1])], [np.array(0.0), normal(rng, steps)]
+
+
+def ensemble(rng, n=301, steps=201):
+    """Many runs of the Lorenz system, by the midpoint method."""
+
+    def loss(fw, p, start, dts):
+        def slope(s):
+            x, y, z = s[:, 0], s[:, 1], s[:, 2]
+            return fw.xp.stack([p[0] * (y - x), x * (p[1] - z) - y, x * y - p[2] * z], 1)
+
+        def step(carry, dt):
+            (s,) = carry
+            return (s + dt * slope(s + dt / 2 * slope(s)),)
+
+        return fw.xp.sum(fw.fold(step, (start,), dts)[0] ** 2)
+
+    return loss, [np.array([10, 28, 2.6])], [normal(rng, n, 3), np.full(steps, 0.002)]
+
+
+def matrix_cube(rng, n=701):
+    def loss(fw, a):
+        return fw.xp.sum((a @ fw.xp.transpose(a, (1, 0)) @ a) ** 2)
+
+    return loss, [normal(rng, n, n, scale=0.03)], []
+
+
 WORKLOADS = [hierarchical, garch, hmm, kalman, lennard_jones, spectrum, factorization, pinn]
-WORKLOADS += [gaussian, gru, resnet, sinkhorn]
+WORKLOADS += [gaussian, gru, resnet, sinkhorn, egarch, ensemble, matrix_cube]

@@ -276,7 +276,7 @@ def recurrent_layer(sd, w, b, h, xs):
 
 @pytest.mark.parametrize("most_work", [1 << 28, 300_000])
 def test_each_tile_of_a_batch_goes_through_a_loop_alone(most_work, monkeypatch):
-    monkeypatch.setattr(sweeps, "_MOST_WORK", most_work)
+    monkeypatch.setattr(sweeps, "_MOST_SWEPT_WORK", most_work)
     shapes = (24, 24), (24,), (90, 24), (17, 90, 24)
     loops = steps_of(program_of(recurrent_layer, *shapes), Repeat)
     assert len(loops) == 2 and all(loop.body[0].sweep for loop in loops)

@@ -23,6 +23,7 @@ OPTIONAL_PASSES = [
     "join_epilogues",
     "shorten_steps",
     "follow_operands",
+    "form_sweeps",
     "remove_copies",
     "share_tiles",
 ]
@@ -42,6 +43,12 @@ LOW_THRESHOLDS = {
     "_SEGMENT": 3,
     "_FEWEST_STEPS": 2,
     "_SMALLEST_PRODUCT": 4,
+    "_MOST_ELEMENTS": 16,
+    "_LEAST_REUSE": 1,
+    "_LEAST_STEP_WORK": 1,
+    "_LEAST_NARROW_STEP_WORK": 1,
+    "_LEAST_SWEPT_WORK": 1,
+    "_MOST_SWEPT_WORK": 2000,
 }
 _REWRITES = [name for name in rewrites.__all__ if name != "rules_for"]
 

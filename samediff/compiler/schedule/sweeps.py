@@ -48,9 +48,9 @@ Access = tuple[Stage, Load]
 _LEAST_STEP_WORK = 40_000
 _LEAST_NARROW_STEP_WORK = 3_000
 _WIDEST_NARROW_ROW = 6
-_LEAST_WORK = 250_000
+_LEAST_SWEPT_WORK = 250_000
 # A sweep cannot be interrupted, so a longer loop is a loop of sweeps.
-_MOST_WORK = 1 << 28
+_MOST_SWEPT_WORK = 1 << 28
 
 
 def form_sweeps(program: Program, threads: int) -> None:
@@ -74,7 +74,7 @@ def _is_heavy(loop: Repeat, steps: int) -> bool:
     rows = (product(copy.writes[0].shape[1:]) for copy in loop.write_back)
     is_narrow = any(1 < nominal(row) <= _WIDEST_NARROW_ROW for row in rows)
     least = _LEAST_NARROW_STEP_WORK if is_narrow else _LEAST_STEP_WORK
-    return work >= least and work * steps >= _LEAST_WORK
+    return work >= least and work * steps >= _LEAST_SWEPT_WORK
 
 
 class _Links:
@@ -178,7 +178,7 @@ def _turn_inside_out(loop: Repeat, steps: Dim, members: dict[Stage, Axis]) -> No
     state = [changing[step.writes[0]] for step in loop.write_back if step in members]
     entering = dict(copy(private[buffer], buffer, at) for buffer, at in state)
     leaving = dict(copy(buffer, private[buffer], at) for buffer, at in state)
-    length = max_size(_MOST_WORK // sum((stage.work for stage in members), 1), 1)
+    length = max_size(_MOST_SWEPT_WORK // sum((stage.work for stage in members), 1), 1)
     turn, turns = Symbol("turn", typical=0), ceil_divide(steps, length)
     start = 0 if turns == 1 else turn.size * length
     stop = min_size(start + length, steps)
