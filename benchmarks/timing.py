@@ -37,10 +37,10 @@ def peak_growth(call):
     """By how many bytes the resident memory rises during a call. It needs Linux."""
     ctypes.CDLL(None).malloc_trim(0)
     Path("/proc/self/clear_refs").write_text("5")  # Forget the earlier peak.
-    before = _status("VmRSS")
+    before = memory_status("VmRSS")
     call()
-    return _status("VmHWM") - before
+    return memory_status("VmHWM") - before
 
 
-def _status(field):
+def memory_status(field):
     return 1024 * int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1])
