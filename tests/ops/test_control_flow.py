@@ -7,7 +7,7 @@ from collections import namedtuple
 import numpy as np
 import pytest
 
-from samediff import SameDiff, SameDiffError
+from samediff import SameDiff, SameDiffError, SDVariable, composite
 from samediff.errors import IterationLimitError, ShapeError
 from tests.support import assert_values, on_numpy
 
@@ -211,3 +211,25 @@ def test_a_mistake_is_raised_as_it_is_made(mistake, message):
     sd = SameDiff()
     with pytest.raises(SameDiffError, match=re.escape(message)):
         mistake(sd, sd.placeholder("x", "float32", (3,)))
+
+
+def test_nesting_does_not_multiply_the_work_of_inference():
+    sd, runs = SameDiff("numpy"), []
+
+    @composite
+    def innermost(x: SDVariable) -> SDVariable:
+        runs.append(x)
+        return -x
+
+    def nested(x, levels):
+        if not levels:
+            return innermost(x)
+        if levels % 2:
+            return sd.if_cond(x > 0, lambda: nested(x, levels - 1), lambda: x)
+        return sd.while_loop(
+            [0, x], lambda i, _: i < 1, lambda i, x: [i + 1, nested(x, levels - 1)]
+        )[1]
+
+    y = nested(sd.placeholder("x", "float32", ()), 8)
+    assert len(runs) == 1
+    assert y.eval({"x": 2}) == -2
