@@ -20,6 +20,7 @@ from samediff.formats.dataflow.recovery import (
 from samediff.formats.importing.builder import DeclaredShape, GraphBuilder
 from samediff.formats.importing.control_flow import branch, loop
 from samediff.formats.importing.guard import importing_node
+from samediff.formats.importing.idioms import in_dtype
 from samediff.formats.importing.order import in_order
 from samediff.formats.importing.rules import Rules
 from samediff.graph.dtypes import Array, DataType
@@ -166,18 +167,18 @@ class Translator:
 
     def _by_rule(self, node: Node, inputs: list[Value]) -> list[Any]:
         try:
-            results = self._rules.apply(node.op, inputs, node.attributes, Site(self, node))
+            results = self._rules.apply(node.op, inputs, node.attributes, Context(self, node))
         except (AttributeError, TypeError) as error:
             if isinstance(error, SameDiffError) or not any(isinstance(x, Opaque) for x in inputs):
                 raise
             raise UnsupportedError("it cannot take text or a handle here") from error
         for i, (y, dtype) in enumerate(zip(results, node.output_dtypes)):
-            if isinstance(y, SDVariable) and dtype is not None and y.dtype != dtype:
-                results[i] = y.astype(dtype)
+            if isinstance(y, SDVariable) and dtype is not None:
+                results[i] = in_dtype(y, dtype)
         return results
 
 
-class Site(NamedTuple):
+class Context(NamedTuple):
     """What a rule with a `node` parameter gets."""
 
     translator: Translator

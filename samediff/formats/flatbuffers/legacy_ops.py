@@ -12,6 +12,7 @@ from samediff.formats.flatbuffers.schema import FlatNode
 from samediff.formats.flatbuffers.table import RULES
 from samediff.formats.importing.idioms import divide
 from samediff.formats.importing.known import numbers
+from samediff.formats.importing.rules import without_keywords
 from samediff.formats.tensorflow.rules.elementwise import divide_no_nan, truncate_divide
 from samediff.graph.dtypes import Array
 from samediff.graph.variable import SDVariable, constant
@@ -199,10 +200,6 @@ _DISTANCES: Family = {
 _STATISTICS: Family = {0: ("var", base.variance), 1: ("std", base.standard_deviation)}
 
 
-def _plain(op: Op) -> Op:
-    return lambda *operands: op(*operands)
-
-
 def _with_scalar(op: Op) -> Op:
     return lambda x, *, scalar: op(x, constant(scalar.reshape(()), x.dtype))
 
@@ -235,11 +232,11 @@ def _reduction(op: Op, operands: int = 1) -> Op:
 _REDUCING, _STATISTIC = (5, 6, 7, 8, 9, 16, 17), 17
 # For each opType of the format, its ops and how their rules take their arguments.
 _FAMILIES: list[tuple[int, Family, Callable[[Op], Op]]] = [
-    (0, _FLOAT_TRANSFORMS, _plain),
-    (1, _SAME_TRANSFORMS, _plain),
-    (2, _BOOL_TRANSFORMS, _plain),
-    (3, _STRICT_TRANSFORMS, _plain),
-    (4, {0: ("old_assign", base.identity)}, _plain),
+    (0, _FLOAT_TRANSFORMS, without_keywords),
+    (1, _SAME_TRANSFORMS, without_keywords),
+    (2, _BOOL_TRANSFORMS, without_keywords),
+    (3, _STRICT_TRANSFORMS, without_keywords),
+    (4, {0: ("old_assign", base.identity)}, without_keywords),
     (5, _FLOAT_REDUCTIONS, _reduction),
     (6, _SAME_REDUCTIONS, _reduction),
     (7, _COUNTS, _reduction),
@@ -248,8 +245,8 @@ _FAMILIES: list[tuple[int, Family, Callable[[Op], Op]]] = [
     (10, _WITH_SCALAR, _with_scalar),
     (10, _ACTIVATIONS, _activation),
     (11, _COMPARISONS, _with_scalar),
-    (14, _PAIRWISE, _plain),
-    (15, _COMPARISONS, _plain),
+    (14, _PAIRWISE, without_keywords),
+    (15, _COMPARISONS, without_keywords),
     (16, _DISTANCES, lambda op: _reduction(op, operands=2)),
     (17, _STATISTICS, _reduction),
 ]

@@ -63,7 +63,7 @@ class Rules:
     def direct(self, table: Mapping[str, Callable[..., Any]]) -> None:
         """Add ops that have no attributes, and take their inputs just as ours do."""
         for name, op in table.items():
-            self(name, op=op)(_without_keywords(op))
+            self(name, op=op)(without_keywords(op))
 
     def __contains__(self, name: str) -> bool:
         return name in self._rules
@@ -106,7 +106,8 @@ def _op_name(op: Any) -> str:
     return op.op_class.op_name if hasattr(op, "op_class") else op.__name__  # type: ignore[no-any-return]
 
 
-def _without_keywords(op: Callable[..., Any]) -> Callable[..., Any]:
+def without_keywords(op: Callable[..., Any]) -> Callable[..., Any]:
+    """The rule for a node that has the inputs of `op`, and no attributes."""
     return lambda *inputs: op(*inputs)
 
 

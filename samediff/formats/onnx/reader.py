@@ -16,8 +16,8 @@ from samediff.formats.importing.builder import DeclaredShape, GraphBuilder, Sour
 from samediff.formats.importing.guard import expect_nodes, importing_node
 from samediff.formats.onnx.dtypes import CODES, dtype_of
 from samediff.formats.onnx.files import ModelFile, domain_of, opsets_of
-from samediff.formats.onnx.node import Node
 from samediff.formats.onnx.rules import RULES
+from samediff.formats.onnx.rules.table import Node
 from samediff.graph.dtypes import Array
 from samediff.graph.graph import Graph
 from samediff.graph.variable import SDVariable, constant

@@ -4,7 +4,6 @@ An op that the standard defines by a function body needs no rule. It has one whe
 is faster or more accurate.
 """
 
-from samediff.formats.onnx.node import rule as RULES
 from samediff.formats.onnx.rules import (
     control_flow,
     convolution,
@@ -19,6 +18,7 @@ from samediff.formats.onnx.rules import (
     shaping,
     signals,
 )
+from samediff.formats.onnx.rules.table import RULES
 
 __all__ = [
     "RULES", "control_flow", "convolution", "creation", "elementwise", "images", "indexing",

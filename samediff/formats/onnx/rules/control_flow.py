@@ -21,7 +21,7 @@ from samediff.formats.importing.guard import few
 from samediff.formats.importing.idioms import scalar
 from samediff.formats.importing.known import number, size, sizes
 from samediff.formats.onnx.dtypes import dtype_of
-from samediff.formats.onnx.node import Node, rule
+from samediff.formats.onnx.rules.table import RULES, Node
 from samediff.graph.dtypes import INT64
 from samediff.graph.replay import Body
 from samediff.graph.shapes import normalize_axis
@@ -32,7 +32,7 @@ from samediff.ops.control_flow import scan
 from samediff.ops.tensor_array import tensor_array
 
 
-@rule("If", op="if_cond")
+@RULES("If", op="if_cond")
 def if_(condition: SDVariable, *, then_branch: Any, else_branch: Any) -> Any:
     if (known := known_truth(condition)) is not None:  # Only then can sequences come out.
         return then_branch() if known else else_branch()
@@ -56,7 +56,7 @@ def _passes_on_condition(body: Any) -> bool:
     return bool(name == body.input[1].name)
 
 
-@rule("Loop", op="while_loop")
+@RULES("Loop", op="while_loop")
 def loop_(
     limit: SDVariable | None = None,
     condition: SDVariable | None = None,
@@ -109,7 +109,7 @@ def loop_(
     return [*results[: len(state)], *(written.stack() for written in results[len(state) :])]
 
 
-@rule("Scan", op="scan")
+@RULES("Scan", op="scan")
 def scan_(
     *inputs: SDVariable,
     node: Node,
@@ -155,25 +155,25 @@ class Tensors:
         return place + count if place < 0 else place
 
 
-rule("SequenceConstruct")(lambda *xs: Tensors(xs))
-rule("SequenceEmpty")(lambda *, dtype=1: Tensors(()))
-rule("SequenceLength")(lambda xs: np.array(len(xs.items), INT64))
-rule("SequenceAt")(lambda xs, position: xs.items[xs.place(position)])
+RULES("SequenceConstruct")(lambda *xs: Tensors(xs))
+RULES("SequenceEmpty")(lambda *, dtype=1: Tensors(()))
+RULES("SequenceLength")(lambda xs: np.array(len(xs.items), INT64))
+RULES("SequenceAt")(lambda xs, position: xs.items[xs.place(position)])
 
 
-@rule("SequenceInsert")
+@RULES("SequenceInsert")
 def insert(xs: Tensors, x: SDVariable, position: SDVariable | None = None) -> Tensors:
     place = len(xs.items) if position is None else xs.place(position, spare=1)
     return Tensors((*xs.items[:place], x, *xs.items[place:]))
 
 
-@rule("SequenceErase")
+@RULES("SequenceErase")
 def erase(xs: Tensors, position: SDVariable | None = None) -> Tensors:
     place = xs.place(constant(-1) if position is None else position)
     return Tensors(xs.items[:place] + xs.items[place + 1 :])
 
 
-@rule("SplitToSequence")
+@RULES("SplitToSequence")
 def split_to_sequence(
     x: SDVariable, split: SDVariable | None = None, *, axis: int = 0, keepdims: int = 1
 ) -> Tensors:
@@ -187,12 +187,12 @@ def split_to_sequence(
     return Tensors(base.split_v(x, [min(each, length - i * each) for i in range(count)], axis))
 
 
-@rule("ConcatFromSequence")
+@RULES("ConcatFromSequence")
 def concat_from_sequence(xs: Tensors, *, axis: int, new_axis: int = 0) -> SDVariable:
     return base.stack(xs.items, axis) if new_axis else base.concat(xs.items, axis)
 
 
 # An optional value is the value itself, or None.
-rule("Optional")(lambda x=None, *, type=None: [x])
-rule("OptionalHasElement")(lambda x=None: np.array(x is not None))
-rule("OptionalGetElement")(lambda x: x)
+RULES("Optional")(lambda x=None, *, type=None: [x])
+RULES("OptionalHasElement")(lambda x=None: np.array(x is not None))
+RULES("OptionalGetElement")(lambda x: x)

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from samediff.errors import FileFormatError, UnsupportedError
-from samediff.formats.importing.idioms import choice
+from samediff.formats.importing.idioms import choice, per_channel
 from samediff.formats.importing.known import sizes
-from samediff.formats.onnx.node import Node, rule
+from samediff.formats.onnx.rules.table import RULES, Node
 from samediff.graph.dtypes import BOOL, INT64
 from samediff.graph.shapes import require_equal
 from samediff.graph.sizes import Dim, positive, product
@@ -40,7 +40,7 @@ def _kernel_first(weights: SDVariable, kernel_shape: Ints) -> SDVariable:
     return weights.transpose(*range(2, weights.ndim), 1, 0)
 
 
-@rule("Conv", op=cnn.conv)
+@RULES("Conv", op=cnn.conv)
 def conv(
     x: SDVariable,
     weights: SDVariable,
@@ -57,7 +57,7 @@ def conv(
     return cnn.conv(x, weights, bias, strides or 1, padding, dilations or 1, group, _LAYOUT)
 
 
-@rule("ConvTranspose", op=cnn.deconv)
+@RULES("ConvTranspose", op=cnn.deconv)
 def conv_transpose(
     x: SDVariable,
     weights: SDVariable,
@@ -111,7 +111,7 @@ def _pooling(
     }
 
 
-@rule("MaxPool", op=cnn.max_pooling, passes_to=_pooling)
+@RULES("MaxPool", op=cnn.max_pooling, passes_to=_pooling)
 def max_pool(x: SDVariable, *, node: Node, storage_order: int = 0, **window: Any) -> Any:
     settings = _pooling(x, **window)
     if node.output_count == 1:
@@ -121,10 +121,10 @@ def max_pool(x: SDVariable, *, node: Node, storage_order: int = 0, **window: Any
     if storage_order:  # The axes of space are counted in Fortran order.
         counted = base.range(each).reshape(x.sizes[1], *x.sizes[:1:-1])
         places = counted.transpose(0, *range(x.ndim - 2, 0, -1)).take(places)
-    return y, places + (base.range(x.sizes[0]) * each).reshape(x.sizes[0], *[1] * (x.ndim - 1))
+    return y, places + per_channel(base.range(x.sizes[0]), x, 0) * each
 
 
-@rule("AveragePool", op=cnn.avg_pooling, passes_to=_pooling)
+@RULES("AveragePool", op=cnn.avg_pooling, passes_to=_pooling)
 def average_pool(x: SDVariable, *, count_include_pad: int = 0, **window: Any) -> SDVariable:
     """Is what `ceil_mode` adds padding? Not in PyTorch, to which the standard refers.
 
@@ -141,7 +141,7 @@ def average_pool(x: SDVariable, *, count_include_pad: int = 0, **window: Any) ->
     return y
 
 
-@rule("LpPool", passes_to=_pooling)
+@RULES("LpPool", passes_to=_pooling)
 def lp_pool(x: SDVariable, *, p: int = 2, **window: Any) -> SDVariable:
     settings = _pooling(x, **window)
     if settings["ceil_mode"]:  # The last windows must find zeros where they overhang.
@@ -156,16 +156,16 @@ def lp_pool(x: SDVariable, *, p: int = 2, **window: Any) -> SDVariable:
     return (means * math.prod(settings["kernel"])) ** (1 / p)
 
 
-rule("GlobalAveragePool")(lambda x: x.mean(range(2, x.ndim), keepdims=True))
-rule("GlobalMaxPool")(lambda x: x.max(range(2, x.ndim), keepdims=True))
+RULES("GlobalAveragePool")(lambda x: x.mean(range(2, x.ndim), keepdims=True))
+RULES("GlobalMaxPool")(lambda x: x.max(range(2, x.ndim), keepdims=True))
 
 
-@rule("GlobalLpPool")
+@RULES("GlobalLpPool")
 def global_lp_pool(x: SDVariable, *, p: int = 2) -> SDVariable:
     return (abs(x) ** p).sum(range(2, x.ndim), keepdims=True) ** (1 / p)
 
 
-@rule("MaxUnpool")
+@RULES("MaxUnpool")
 def max_unpool(
     x: SDVariable,
     places: SDVariable,
@@ -182,7 +182,7 @@ def max_unpool(
     return base.scatter_update(base.zeros(product(shape), x.dtype), places, x).reshape(shape)
 
 
-@rule("Col2Im", op=cnn.col2im)
+@RULES("Col2Im", op=cnn.col2im)
 def col2im(
     columns: SDVariable,
     image_shape: SDVariable,

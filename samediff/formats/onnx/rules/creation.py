@@ -12,7 +12,7 @@ from samediff.errors import FileFormatError, UnsupportedError
 from samediff.formats.importing.idioms import in_dtype, scalar
 from samediff.formats.importing.known import known_elements, known_ints, size, sizes
 from samediff.formats.onnx.dtypes import dtype_of
-from samediff.formats.onnx.node import Node, rule
+from samediff.formats.onnx.rules.table import RULES, Node
 from samediff.graph.dtypes import BOOL, FLOAT32, INT64, Array, is_integer
 from samediff.graph.shapes import require_rank
 from samediff.graph.sizes import Shape
@@ -21,7 +21,7 @@ from samediff.ops import base
 from samediff.ops.primitives.arithmetic import where
 
 
-@rule("Constant")
+@RULES("Constant")
 def literal(
     *,
     value: Array | None = None,
@@ -42,19 +42,19 @@ def literal(
     return arrays[0]
 
 
-@rule("ConstantOfShape", op=base.fill)
+@RULES("ConstantOfShape", op=base.fill)
 def constant_of_shape(shape: SDVariable, *, value: Array | None = None) -> SDVariable:
     return base.fill(sizes(shape), np.float32(0) if value is None else value.reshape(()))
 
 
-@rule("EyeLike", op=ops.math.eye)
+@RULES("EyeLike", op=ops.math.eye)
 def eye_like(x: SDVariable, *, dtype: int | None = None, k: int = 0) -> SDVariable:
     require_rank(x.sizes, 2, "the input")
     rows, columns = map(base.range, x.sizes)
     return (rows[:, None] + k == columns).astype(x.dtype if dtype is None else dtype_of(dtype))
 
 
-@rule("Range", op=base.range)
+@RULES("Range", op=base.range)
 def range_(
     start: SDVariable, limit: SDVariable, delta: SDVariable, *, stash_type: int = 1
 ) -> SDVariable:
@@ -67,7 +67,7 @@ def range_(
     return base.range(*map(argument, (start, limit, delta)), dtype=start.dtype)
 
 
-@rule("OneHot", op=base.one_hot)
+@RULES("OneHot", op=base.one_hot)
 def one_hot(
     indices: SDVariable, depth: SDVariable, values: SDVariable, *, axis: int = -1
 ) -> SDVariable:
@@ -79,32 +79,32 @@ def one_hot(
 # No rule takes a `seed`: the draws come from the graph's seed, and would not be the ones asked for.
 
 
-@rule("RandomUniform", op="random_uniform")
+@RULES("RandomUniform", op="random_uniform")
 def uniform(*, shape: Shape, dtype: int = 1, low: float = 0.0, high: float = 1.0) -> SDVariable:
     return ops.random.uniform(low, high, shape, dtype_of(dtype))
 
 
-@rule("RandomNormal", op="random_normal")
+@RULES("RandomNormal", op="random_normal")
 def normal(*, shape: Shape, dtype: int = 1, mean: float = 0.0, scale: float = 1.0) -> SDVariable:
     return ops.random.normal(mean, scale, shape, dtype_of(dtype))
 
 
-@rule("RandomUniformLike", op="random_uniform")
+@RULES("RandomUniformLike", op="random_uniform")
 def uniform_like(x: SDVariable, *, dtype: int = 0, low: float = 0.0, high: float = 1.0) -> Any:
     return ops.random.uniform(low, high, x.sizes, dtype_of(dtype) if dtype else x.dtype)
 
 
-@rule("RandomNormalLike", op="random_normal")
+@RULES("RandomNormalLike", op="random_normal")
 def normal_like(x: SDVariable, *, dtype: int = 0, mean: float = 0.0, scale: float = 1.0) -> Any:
     return ops.random.normal(mean, scale, x.sizes, dtype_of(dtype) if dtype else x.dtype)
 
 
-@rule("Bernoulli", op="random_bernoulli")
+@RULES("Bernoulli", op="random_bernoulli")
 def bernoulli(p: SDVariable, *, dtype: int = 0) -> SDVariable:
     return ops.random.bernoulli(p, p.sizes, dtype_of(dtype) if dtype else p.dtype)
 
 
-@rule("Dropout", op="dropout")
+@RULES("Dropout", op="dropout")
 def dropout(
     x: SDVariable,
     rate: SDVariable | None = None,

@@ -10,7 +10,7 @@ import numpy as np
 from samediff.errors import FileFormatError
 from samediff.formats.importing.idioms import choice, divide, in_dtype, scalar
 from samediff.formats.onnx.dtypes import dtype_of
-from samediff.formats.onnx.node import rule
+from samediff.formats.onnx.rules.table import RULES
 from samediff.graph.dtypes import BOOL
 from samediff.graph.variable import SDVariable
 from samediff.ops import base, bitwise, math, nn
@@ -29,8 +29,8 @@ _UFUNCS = {
     "Round": "rint", "Sign": "sign", "Sin": "sin", "Sinh": "sinh", "Sqrt": "sqrt",
     "Sub": "subtract", "Tan": "tan", "Tanh": "tanh", "Xor": "logical_xor",
 }  # fmt: skip
-rule.direct({name: UFUNCS[ufunc] for name, ufunc in _UFUNCS.items()})
-rule.direct(
+RULES.direct({name: UFUNCS[ufunc] for name, ufunc in _UFUNCS.items()})
+RULES.direct(
     {
         "Relu": nn.relu,
         "Sigmoid": nn.sigmoid,
@@ -39,16 +39,16 @@ rule.direct(
         "Where": base.where,
     }
 )
-rule("Sum", op="add")(lambda *xs: reduce(np.add, xs))
-rule("Max", op="maximum")(lambda *xs: reduce(np.maximum, xs))
-rule("Min", op="minimum")(lambda *xs: reduce(np.minimum, xs))
-rule("Mean")(lambda *xs: reduce(np.add, xs) / len(xs))
+RULES("Sum", op="add")(lambda *xs: reduce(np.add, xs))
+RULES("Max", op="maximum")(lambda *xs: reduce(np.maximum, xs))
+RULES("Min", op="minimum")(lambda *xs: reduce(np.minimum, xs))
+RULES("Mean")(lambda *xs: reduce(np.add, xs) / len(xs))
 
 
-rule("Div", op="divide")(divide)
+RULES("Div", op="divide")(divide)
 
 
-@rule("Log", op=UFUNCS["log"])
+@RULES("Log", op=UFUNCS["log"])
 def logarithm(x: SDVariable) -> SDVariable:
     """That of a sum of exponentials is taken as one op, which keeps what the sum rounds away."""
     total = x.creator
@@ -59,27 +59,27 @@ def logarithm(x: SDVariable) -> SDVariable:
     return math.log_sum_exp(power.args[0], settings["axis"], keepdims=settings["keepdims"])
 
 
-@rule("Mod", op="remainder")
+@RULES("Mod", op="remainder")
 def modulo(a: SDVariable, b: SDVariable, *, fmod: int = 0) -> Any:
     return choice(fmod, {0: np.remainder, 1: np.fmod}, "fmod")(a, b)
 
 
-@rule("Pow", op="power")
+@RULES("Pow", op="power")
 def power(x: SDVariable, y: SDVariable) -> SDVariable:
     return in_dtype(x**y, x)
 
 
-@rule("BitShift")
+@RULES("BitShift")
 def shift(x: SDVariable, y: SDVariable, *, direction: str) -> Any:
     return choice(direction, {"LEFT": np.left_shift, "RIGHT": np.right_shift}, "direction")(x, y)
 
 
-@rule("IsInf", op=UFUNCS["isinf"])
+@RULES("IsInf", op=UFUNCS["isinf"])
 def is_infinite(x: SDVariable, *, detect_negative: int = 1, detect_positive: int = 1) -> Any:
     return np.isinf(x) & where(x > 0, bool(detect_positive), bool(detect_negative))
 
 
-@rule("Clip", op=base.clip_by_value)
+@RULES("Clip", op=base.clip_by_value)
 def clip(
     x: SDVariable,
     low: SDVariable | None = None,
@@ -95,17 +95,17 @@ def clip(
 # `saturate` and `round_mode` apply only to 8-bit floats, which are refused as dtypes.
 
 
-@rule("Cast", op="cast")
+@RULES("Cast", op="cast")
 def cast(x: SDVariable, *, to: int, saturate: int = 1, round_mode: str = "up") -> SDVariable:
     return x.astype(dtype_of(to))
 
 
-@rule("CastLike", op="cast")
+@RULES("CastLike", op="cast")
 def cast_like(x: SDVariable, like: SDVariable, *, saturate: int = 1, round_mode: str = "up") -> Any:
     return x.astype(like.dtype)
 
 
-@rule("BitCast")
+@RULES("BitCast")
 def bit_cast(x: SDVariable, *, to: int) -> SDVariable:
     dtype = dtype_of(to)
     if dtype.itemsize != x.itemsize:
@@ -113,31 +113,31 @@ def bit_cast(x: SDVariable, *, to: int) -> SDVariable:
     return x.astype(BOOL) if dtype == BOOL else bitwise.bitcast(x, dtype)
 
 
-@rule("LeakyRelu", op=nn.leaky_relu)
+@RULES("LeakyRelu", op=nn.leaky_relu)
 def leaky_relu(x: SDVariable, *, alpha: float = 0.01) -> SDVariable:
     return nn.leaky_relu(x, alpha)
 
 
-@rule("PRelu", op=nn.prelu)
+@RULES("PRelu", op=nn.prelu)
 def prelu(x: SDVariable, slope: SDVariable) -> Any:
     return where(x < 0, slope * x, x)
 
 
-@rule("Elu", op=nn.elu)
+@RULES("Elu", op=nn.elu)
 def elu(x: SDVariable, *, alpha: float = 1.0) -> SDVariable:
     return nn.elu(x, alpha)
 
 
-@rule("Selu", op=nn.selu)
+@RULES("Selu", op=nn.selu)
 def selu(x: SDVariable, *, alpha: float = 1.67326319, gamma: float = 1.05070102) -> SDVariable:
     return gamma * nn.elu(x, alpha)
 
 
-@rule("HardSigmoid", op=nn.hard_sigmoid)
+@RULES("HardSigmoid", op=nn.hard_sigmoid)
 def hard_sigmoid(x: SDVariable, *, alpha: float = 0.2, beta: float = 0.5) -> SDVariable:
     return base.clip_by_value(alpha * x + beta, 0, 1)
 
 
-@rule("Gelu", op=nn.exact_gelu)
+@RULES("Gelu", op=nn.exact_gelu)
 def gelu(x: SDVariable, *, approximate: str = "none") -> SDVariable:
     return choice(approximate, {"none": nn.exact_gelu, "tanh": nn.precise_gelu}, "approximate")(x)

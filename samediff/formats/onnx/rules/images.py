@@ -14,8 +14,8 @@ from samediff import ops
 from samediff.errors import ArgumentError, FileFormatError, UnsupportedError
 from samediff.formats.importing.idioms import choice, in_dtype, keys_weight, per_channel, scalar
 from samediff.formats.importing.known import known_array, size, sizes
-from samediff.formats.onnx.node import Node, rule
 from samediff.formats.onnx.rules.convolution import Ints, margins
+from samediff.formats.onnx.rules.table import RULES, Node
 from samediff.graph.dtypes import FLOAT64, INT64, is_integer, widened
 from samediff.graph.shapes import normalize_axes, require_equal
 from samediff.graph.sizes import Dim, product
@@ -36,7 +36,7 @@ _COORDINATES = (
 _POLICIES = {"stretch": None, "not_larger": np.min, "not_smaller": np.max}
 
 
-@rule("Resize", "Upsample", op=ops.image.resize)
+@RULES("Resize", "Upsample", op=ops.image.resize)
 def resize(
     x: SDVariable,
     *given: SDVariable | None,
@@ -164,7 +164,7 @@ def _sampled(
     return in_dtype(reduce(combine, terms), x)
 
 
-@rule("GridSample")
+@RULES("GridSample")
 def grid_sample(
     x: SDVariable,
     grid: SDVariable,
@@ -199,7 +199,7 @@ def grid_sample(
     return base.moveaxis(y, -1, 1)
 
 
-@rule("AffineGrid")
+@RULES("AffineGrid")
 def affine_grid(theta: SDVariable, size: SDVariable, *, align_corners: int = 0) -> SDVariable:
     space, grid = sizes(size)[2:], theta[..., -1]
     for i, n in enumerate(space):
@@ -210,7 +210,7 @@ def affine_grid(theta: SDVariable, size: SDVariable, *, align_corners: int = 0) 
     return in_dtype(grid, theta)
 
 
-@rule("DeformConv")
+@RULES("DeformConv")
 def deformable_conv(
     x: SDVariable,
     weights: SDVariable,
@@ -251,7 +251,7 @@ def deformable_conv(
     return y if bias is None else y + per_channel(bias, y)
 
 
-@rule("RoiAlign")
+@RULES("RoiAlign")
 def roi_align(
     x: SDVariable,
     regions: SDVariable,
@@ -299,7 +299,7 @@ def roi_align(
     return base.moveaxis(y, -1, 1)
 
 
-@rule("NonMaxSuppression", op=ops.image.non_max_suppression)
+@RULES("NonMaxSuppression", op=ops.image.non_max_suppression)
 def non_max_suppression(
     boxes: SDVariable,
     scores: SDVariable,

@@ -9,7 +9,7 @@ import numpy as np
 
 from samediff.formats.importing.idioms import choice, distinct, in_dtype
 from samediff.formats.importing.known import known_elements, known_ints, size
-from samediff.formats.onnx.node import rule
+from samediff.formats.onnx.rules.table import RULES
 from samediff.graph.dtypes import FLOAT64, INT64, is_inexact
 from samediff.graph.shapes import normalize_axes, normalize_axis, replace_axis, require_rank
 from samediff.graph.sizes import Dim, Shape, positive, product
@@ -30,7 +30,7 @@ _SCATTERS = {
 }
 
 
-@rule("Slice", op="getitem")
+@RULES("Slice", op="getitem")
 def slice_(
     x: SDVariable,
     *given: SDVariable | None,
@@ -75,7 +75,7 @@ def _sliced_places(length: SDVariable, *bounds: SDVariable) -> SDVariable:
     )
 
 
-@rule("Gather", op=base.gather)
+@RULES("Gather", op=base.gather)
 def gather(x: SDVariable, indices: SDVariable, *, axis: int = 0) -> SDVariable:
     return base.gather(x, indices, axis)
 
@@ -93,7 +93,7 @@ def _element_places(x: SDVariable, indices: SDVariable, axis: int) -> tuple[SDVa
     return tuple(places)
 
 
-@rule("GatherElements", op=base.take_along_axis)
+@RULES("GatherElements", op=base.take_along_axis)
 def gather_elements(x: SDVariable, indices: SDVariable, *, axis: int = 0) -> SDVariable:
     return x[_element_places(x, indices, axis)]
 
@@ -103,7 +103,7 @@ def _coordinates(indices: SDVariable, batch_dims: int = 0) -> tuple[SDVariable, 
     return (*batch, *(indices[..., i] for i in range(indices.sizes[-1])))
 
 
-@rule("GatherND", op=base.gather_nd)
+@RULES("GatherND", op=base.gather_nd)
 def gather_nd(x: SDVariable, indices: SDVariable, *, batch_dims: int = 0) -> SDVariable:
     return _at(x, _coordinates(indices, batch_dims), indices.sizes[:-1])
 
@@ -128,7 +128,7 @@ def _scattered(
     return y.reshape(x.sizes)
 
 
-@rule("Scatter", "ScatterElements")
+@RULES("Scatter", "ScatterElements")
 def scatter_elements(
     x: SDVariable,
     indices: SDVariable,
@@ -140,14 +140,14 @@ def scatter_elements(
     return _scattered(x, _element_places(x, indices, axis), updates, reduction)
 
 
-@rule("ScatterND", op=base.scatter_nd_update)
+@RULES("ScatterND", op=base.scatter_nd_update)
 def scatter_nd(
     x: SDVariable, indices: SDVariable, updates: SDVariable, *, reduction: str = "none"
 ) -> SDVariable:
     return _scattered(x, _coordinates(indices), updates, reduction)
 
 
-@rule("TensorScatter")
+@RULES("TensorScatter")
 def tensor_scatter(
     cache: SDVariable,
     update: SDVariable,
@@ -164,17 +164,17 @@ def tensor_scatter(
     return base.moveaxis(cache.at[examples, places].set(update), 1, axis)
 
 
-@rule("Compress")
+@RULES("Compress")
 def compress(x: SDVariable, condition: SDVariable, *, axis: int | None = None) -> SDVariable:
     return x.take(base.nonzero(condition)[0], axis)
 
 
-@rule("NonZero", op=base.nonzero)
+@RULES("NonZero", op=base.nonzero)
 def nonzero(x: SDVariable) -> SDVariable:
     return base.stack(base.nonzero(x)) if x.ndim else base.stack(base.nonzero(x[None]))[:0]
 
 
-@rule("TopK", op=nn.top_k)
+@RULES("TopK", op=nn.top_k)
 def top_k(
     x: SDVariable,
     count: SDVariable | None = None,
@@ -190,6 +190,6 @@ def top_k(
     return base.take_along_axis(x, indices, axis), indices
 
 
-@rule("Unique", op=unique_all)
+@RULES("Unique", op=unique_all)
 def unique(x: SDVariable, *, axis: int | None = None, sorted: int = 1) -> Sequence[SDVariable]:
     return distinct(x, axis, ordered=bool(sorted), equal_nan=True)

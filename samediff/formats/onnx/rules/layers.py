@@ -10,8 +10,8 @@ import numpy as np
 from samediff import ops
 from samediff.formats.importing.idioms import choice, in_dtype, per_channel
 from samediff.formats.onnx.dtypes import dtype_of
-from samediff.formats.onnx.node import Node, rule
 from samediff.formats.onnx.rules.shaping import flatten
+from samediff.formats.onnx.rules.table import RULES, Node
 from samediff.graph.dtypes import FLOAT16, FLOAT32, promote, widened
 from samediff.graph.shapes import normalize_axis
 from samediff.graph.sizes import product
@@ -48,12 +48,12 @@ def _over_axis(
     return op(flatten(x, axis=axis), 1).reshape(x.sizes)
 
 
-rule("Softmax", op=nn.softmax)(partial(_over_axis, _softmax))
-rule("LogSoftmax", op=nn.log_softmax)(partial(_over_axis, nn.log_softmax))
-rule("Hardmax")(partial(_over_axis, _hardmax))
+RULES("Softmax", op=nn.softmax)(partial(_over_axis, _softmax))
+RULES("LogSoftmax", op=nn.log_softmax)(partial(_over_axis, nn.log_softmax))
+RULES("Hardmax")(partial(_over_axis, _hardmax))
 
 
-@rule("LayerNormalization", op=nn.layer_norm)
+@RULES("LayerNormalization", op=nn.layer_norm)
 def layer_norm(
     x: SDVariable,
     scale: SDVariable,
@@ -74,7 +74,7 @@ def layer_norm(
     return [y, in_dtype(mean, stash), in_dtype(ops.math.rsqrt(variance + epsilon), stash)]
 
 
-@rule("BatchNormalization", op=nn.batch_norm)
+@RULES("BatchNormalization", op=nn.batch_norm)
 def batch_norm(
     x: SDVariable,
     scale: SDVariable,
@@ -100,7 +100,7 @@ def batch_norm(
     return [in_dtype(y, x), *running]
 
 
-@rule("InstanceNormalization")
+@RULES("InstanceNormalization")
 def instance_norm(
     x: SDVariable, scale: SDVariable, bias: SDVariable, *, epsilon: float = 1e-5
 ) -> SDVariable:
@@ -108,13 +108,13 @@ def instance_norm(
     return y * per_channel(scale, x) + per_channel(bias, x)
 
 
-@rule("LpNormalization")
+@RULES("LpNormalization")
 def lp_normalization(x: SDVariable, *, axis: int = -1, p: int = 2) -> SDVariable:
     norm = choice(p, {1: base.norm1, 2: base.norm2}, "p")(x, axis, keepdims=True)
     return x / where(norm == 0, 1, norm)
 
 
-@rule("LRN", op=cnn.local_response_normalization)
+@RULES("LRN", op=cnn.local_response_normalization)
 def local_response_normalization(
     x: SDVariable, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0
 ) -> SDVariable:

@@ -9,8 +9,8 @@ import numpy as np
 from samediff.errors import UnsupportedError
 from samediff.formats.importing.idioms import in_dtype, per_channel, scalar
 from samediff.formats.onnx.dtypes import dtype_of
-from samediff.formats.onnx.node import rule
 from samediff.formats.onnx.rules.convolution import conv
+from samediff.formats.onnx.rules.table import RULES
 from samediff.graph.dtypes import FLOAT32, FLOAT64, INT32, DataType, is_integer, widened
 from samediff.graph.variable import SDVariable
 from samediff.ops import base
@@ -39,7 +39,7 @@ def _saturated(y: SDVariable, zero: SDVariable | None, dtype: DataType) -> SDVar
     return (rounded if zero is None else rounded + zero).clip(limits.min, limits.max).astype(dtype)
 
 
-@rule("QuantizeLinear")
+@RULES("QuantizeLinear")
 def quantize(
     x: SDVariable,
     scale: SDVariable,
@@ -59,7 +59,7 @@ def quantize(
     return _saturated(ratio, _spread(zero, x, axis, block_size), zero.dtype)
 
 
-@rule("DequantizeLinear")
+@RULES("DequantizeLinear")
 def dequantize(
     x: SDVariable,
     scale: SDVariable,
@@ -73,21 +73,21 @@ def dequantize(
     return in_dtype(y, dtype_of(output_dtype) if output_dtype else scale)
 
 
-@rule("MatMulInteger")
+@RULES("MatMulInteger")
 def integer_matmul(
     a: SDVariable, b: SDVariable, a_zero: SDVariable | None = None, b_zero: SDVariable | None = None
 ) -> SDVariable:
     return _centred(a, a_zero, INT32, -2) @ _centred(b, b_zero, INT32, -1)
 
 
-@rule("QLinearMatMul")
+@RULES("QLinearMatMul")
 def quantized_matmul(*inputs: SDVariable) -> SDVariable:
     a, a_scale, a_zero, b, b_scale, b_zero, y_scale, y_zero = inputs
     scale = _spread(a_scale, a, -2) * _spread(b_scale, b, -1) / y_scale
     return _saturated(integer_matmul(a, b, a_zero, b_zero) * scale, y_zero, y_zero.dtype)
 
 
-@rule("ConvInteger", passes_to=conv)
+@RULES("ConvInteger", passes_to=conv)
 def integer_conv(
     x: SDVariable,
     weights: SDVariable,
@@ -100,7 +100,7 @@ def integer_conv(
     return y.astype(INT32)
 
 
-@rule("QLinearConv", passes_to=conv)
+@RULES("QLinearConv", passes_to=conv)
 def quantized_conv(*inputs: SDVariable, **geometry: Any) -> SDVariable:
     x, x_scale, x_zero, weights, w_scale, w_zero, y_scale, y_zero, *bias = inputs
     y = integer_conv(x, weights, x_zero, w_zero, **geometry)

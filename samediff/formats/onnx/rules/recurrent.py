@@ -12,8 +12,8 @@ import numpy as np
 from samediff import ops
 from samediff.errors import FileFormatError
 from samediff.formats.importing.idioms import choice
-from samediff.formats.onnx.node import rule
 from samediff.formats.onnx.rules.elementwise import hard_sigmoid
+from samediff.formats.onnx.rules.table import RULES
 from samediff.graph.shapes import require_equal
 from samediff.graph.variable import SDVariable
 from samediff.ops import base, nn
@@ -129,7 +129,7 @@ def _filled(inputs: Sequence[Any], count: int) -> list[Any]:
     return [*inputs, *[None] * count][:count]
 
 
-@rule("RNN", passes_to=_layer)
+@RULES("RNN", passes_to=_layer)
 def rnn(*inputs: SDVariable | None, **settings: Any) -> list[SDVariable]:
     def cell(side: Direction, state: State, x: SDVariable) -> State:
         return (side.activations[0](side.clipped(x + state[0] @ side.recurrent + side.bias)),)
@@ -137,7 +137,7 @@ def rnn(*inputs: SDVariable | None, **settings: Any) -> list[SDVariable]:
     return _layer(cell, ["Tanh"], _filled(inputs, 6), **settings)
 
 
-@rule("GRU", op=ops.rnn.gru, passes_to=_layer)
+@RULES("GRU", op=ops.rnn.gru, passes_to=_layer)
 def gru(
     *inputs: SDVariable | None, linear_before_reset: int = 0, **settings: Any
 ) -> list[SDVariable]:
@@ -152,7 +152,7 @@ def gru(
     return _layer(cell, ["Sigmoid", "Tanh"], _filled(inputs, 6), **settings)
 
 
-@rule("LSTM", op=ops.rnn.lstm_layer, passes_to=_layer)
+@RULES("LSTM", op=ops.rnn.lstm_layer, passes_to=_layer)
 def lstm(*inputs: SDVariable | None, input_forget: int = 0, **settings: Any) -> list[SDVariable]:
     *others, peepholes = _filled(inputs, 8)
 

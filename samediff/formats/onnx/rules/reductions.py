@@ -8,7 +8,7 @@ from typing import Any
 from samediff import ops
 from samediff.formats.importing.idioms import Axes, Reduction, along, extreme, in_dtype, reduced
 from samediff.formats.importing.known import known_ints
-from samediff.formats.onnx.node import rule
+from samediff.formats.onnx.rules.table import RULES
 from samediff.graph.variable import SDVariable
 from samediff.ops import base
 
@@ -46,7 +46,7 @@ _REDUCTIONS: dict[str, tuple[Reduction, Any]] = {
     "ReduceSumSquare": (base.squared_norm, base.squared_norm),
 }
 for _name, (_reduction, _op) in _REDUCTIONS.items():
-    rule(_name, op=_op)(_reduction_rule(_reduction))
+    RULES(_name, op=_op)(_reduction_rule(_reduction))
 
 
 def _place_of_extreme(
@@ -69,14 +69,14 @@ def _running(
     return along(x, axis, partial(op, **options))
 
 
-rule("ArgMax", op=base.argmax)(partial(_place_of_extreme, base.argmax))
-rule("ArgMin", op=base.argmin)(partial(_place_of_extreme, base.argmin))
-rule("CumSum", op=base.cumsum)(partial(_running, base.cumsum))
-rule("CumProd", op=base.cumprod)(partial(_running, base.cumprod))
-rule.direct({"MatMul": base.matmul, "Det": ops.linalg.det})
+RULES("ArgMax", op=base.argmax)(partial(_place_of_extreme, base.argmax))
+RULES("ArgMin", op=base.argmin)(partial(_place_of_extreme, base.argmin))
+RULES("CumSum", op=base.cumsum)(partial(_running, base.cumsum))
+RULES("CumProd", op=base.cumprod)(partial(_running, base.cumprod))
+RULES.direct({"MatMul": base.matmul, "Det": ops.linalg.det})
 
 
-@rule("Gemm", op=base.mmul)
+@RULES("Gemm", op=base.mmul)
 def gemm(
     a: SDVariable,
     b: SDVariable,
@@ -94,6 +94,6 @@ def gemm(
     return in_dtype(y, a)
 
 
-@rule("Einsum", op="einstein_sum")
+@RULES("Einsum", op="einstein_sum")
 def einsum(*operands: SDVariable, equation: str) -> SDVariable:
     return in_dtype(base.einsum(equation.replace(" ", ""), *operands), operands[0])

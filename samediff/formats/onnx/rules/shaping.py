@@ -10,7 +10,7 @@ import numpy as np
 from samediff.formats.importing.guard import few
 from samediff.formats.importing.idioms import Axes, choice, other_axes, scalar, shape_for
 from samediff.formats.importing.known import known_elements, known_ints, sizes
-from samediff.formats.onnx.node import Node, rule
+from samediff.formats.onnx.rules.table import RULES, Node
 from samediff.graph.dtypes import INT64
 from samediff.graph.shapes import normalize_axis, padded_shape, require_equal
 from samediff.graph.sizes import Dim, ceil_divide, max_size, positive, product, sources
@@ -18,16 +18,16 @@ from samediff.graph.variable import SDVariable, as_variable
 from samediff.ops import base, cnn
 from samediff.ops.primitives.arithmetic import where
 
-rule("Identity", op=base.identity)(lambda x: x)
-rule.direct({"Size": base.size})
+RULES("Identity", op=base.identity)(lambda x: x)
+RULES.direct({"Size": base.size})
 
 
-@rule("Shape", op=base.shape)
+@RULES("Shape", op=base.shape)
 def shape_of(x: SDVariable, *, start: int = 0, end: int | None = None) -> SDVariable:
     return base.shape(x) if (start, end) == (0, None) else base.shape(x)[start:end]
 
 
-@rule("Reshape", op=base.reshape)
+@RULES("Reshape", op=base.reshape)
 def reshape(x: SDVariable, shape: SDVariable, *, allowzero: int = 0) -> SDVariable:
     """A size of 0 copies that of `x`, unless `allowzero` is set."""
     known = known_elements(shape)
@@ -38,13 +38,13 @@ def reshape(x: SDVariable, shape: SDVariable, *, allowzero: int = 0) -> SDVariab
     return base.reshape(x, shape_for(x, shape, known))
 
 
-@rule("Flatten")
+@RULES("Flatten")
 def flatten(x: SDVariable, *, axis: int = 1) -> SDVariable:
     axis = axis if axis == x.ndim else normalize_axis(axis, x.ndim)
     return x.reshape(product(x.sizes[:axis]), product(x.sizes[axis:]))
 
 
-@rule("Squeeze", op=base.squeeze)
+@RULES("Squeeze", op=base.squeeze)
 def squeeze(x: SDVariable, given: Axes = None, *, axes: Axes = None) -> SDVariable:
     axes = axes if given is None else given
     if axes is None:
@@ -54,7 +54,7 @@ def squeeze(x: SDVariable, given: Axes = None, *, axes: Axes = None) -> SDVariab
     return base.squeeze(x, known_ints(axes))
 
 
-@rule("Unsqueeze", op=base.expand_dims)
+@RULES("Unsqueeze", op=base.expand_dims)
 def unsqueeze(x: SDVariable, given: Axes = None, *, axes: Any = ()) -> SDVariable:
     axes = axes if given is None else given
     if (known := known_ints(axes)) is not None:
@@ -63,12 +63,12 @@ def unsqueeze(x: SDVariable, given: Axes = None, *, axes: Any = ()) -> SDVariabl
     return x.reshape(base.ones(rank, INT64).at[other_axes(axes, rank)].set(base.shape(x)))
 
 
-@rule("Transpose", op=base.transpose)
+@RULES("Transpose", op=base.transpose)
 def transpose(x: SDVariable, *, perm: Sequence[int] | None = None) -> SDVariable:
     return base.transpose(x, perm)
 
 
-@rule("Expand", op=base.broadcast_to)
+@RULES("Expand", op=base.broadcast_to)
 def expand(x: SDVariable, shape: SDVariable) -> SDVariable:
     """Broadcasting goes both ways: a size of 1 in `shape` keeps that of `x`."""
 
@@ -85,17 +85,17 @@ def expand(x: SDVariable, shape: SDVariable) -> SDVariable:
     return base.broadcast_to(x, [joint(have, want) for have, want in pairs])
 
 
-@rule("Tile", op=base.tile)
+@RULES("Tile", op=base.tile)
 def tile(x: SDVariable, repeats: SDVariable) -> SDVariable:
     return base.tile(x, sizes(repeats))
 
 
-@rule("Concat", op=base.concat)
+@RULES("Concat", op=base.concat)
 def concat(*xs: SDVariable, axis: int) -> SDVariable:
     return base.concat(xs, axis)
 
 
-@rule("Split", op=base.split_v)
+@RULES("Split", op=base.split_v)
 def split_(
     x: SDVariable,
     given: Axes = None,
@@ -114,7 +114,7 @@ def split_(
     return base.split_v(x, [*[each] * (few(num_outputs) - 1), -1], axis)
 
 
-@rule("Pad", op=base.pad)
+@RULES("Pad", op=base.pad)
 def pad(
     x: SDVariable,
     widths: SDVariable | None = None,
@@ -162,26 +162,26 @@ def _cropped(x: SDVariable, cuts: Sequence[tuple[Dim, Dim]]) -> SDVariable:
     return base.slice(x, [before for before, _ in cuts], kept)
 
 
-@rule("Trilu", op="triu")
+@RULES("Trilu", op="triu")
 def triangle(x: SDVariable, k: SDVariable | None = None, *, upper: int = 1) -> Any:
     rows, columns = map(base.range, x.sizes[-2:])
     offsets, diagonal = columns - rows[:, None], 0 if k is None else scalar(k)
     return where(offsets >= diagonal if upper else offsets <= diagonal, x, x.dtype.type(0))
 
 
-@rule("ReverseSequence", op=base.reverse_sequence)
+@RULES("ReverseSequence", op=base.reverse_sequence)
 def reverse_sequence(
     x: SDVariable, lengths: SDVariable, *, batch_axis: int = 1, time_axis: int = 0
 ) -> SDVariable:
     return base.reverse_sequence(x, lengths, time_axis, batch_axis)
 
 
-@rule("DepthToSpace", op=cnn.depth_to_space)
+@RULES("DepthToSpace", op=cnn.depth_to_space)
 def depth_to_space(x: SDVariable, *, blocksize: int, mode: str = "DCR") -> SDVariable:
     return cnn.depth_to_space(x, blocksize, "NCHW", mode=mode)
 
 
-@rule("SpaceToDepth", op=cnn.space_to_depth)
+@RULES("SpaceToDepth", op=cnn.space_to_depth)
 def space_to_depth(x: SDVariable, *, blocksize: int, mode: str = "DCR") -> SDVariable:
     y = cnn.space_to_depth(x, blocksize, "NCHW")
     if choice(mode, {"DCR": True, "CRD": False}, "mode"):

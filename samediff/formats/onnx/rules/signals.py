@@ -10,7 +10,7 @@ from samediff import ops
 from samediff.formats.importing.idioms import along, choice, in_dtype, scalar
 from samediff.formats.importing.known import size
 from samediff.formats.onnx.dtypes import dtype_of
-from samediff.formats.onnx.node import Node, rule
+from samediff.formats.onnx.rules.table import RULES, Node
 from samediff.graph.dtypes import FLOAT64
 from samediff.graph.variable import SDVariable
 from samediff.ops import base
@@ -25,7 +25,7 @@ def _as_parts(z: SDVariable, like: SDVariable) -> SDVariable:
     return in_dtype(base.stack([z.real, z.imag] if z.dtype.kind == "c" else [z], -1), like)
 
 
-@rule("DFT", op=ops.fft.fft)
+@RULES("DFT", op=ops.fft.fft)
 def fourier(
     x: SDVariable,
     length: SDVariable | None = None,
@@ -47,7 +47,7 @@ def fourier(
     )
 
 
-@rule("MelWeightMatrix")
+@RULES("MelWeightMatrix")
 def mel_weights(
     bands: SDVariable,
     length: SDVariable,
@@ -68,7 +68,7 @@ def mel_weights(
     return in_dtype(np.where(bins == peak, 1, np.maximum(slopes, 0)), dtype_of(output_datatype))
 
 
-@rule("STFT")
+@RULES("STFT")
 def short_time_fourier(
     signal: SDVariable,
     step: SDVariable,

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from samediff.formats.dataflow.nodes import Opaque
-from samediff.formats.dataflow.translation import Assertion, Site, Value, choose, repeat, truth
+from samediff.formats.dataflow.translation import Assertion, Context, Value, choose, repeat, truth
 from samediff.formats.importing.builder import DeclaredShape
 from samediff.formats.tensorflow.rules.table import RULES
 from samediff.graph.dtypes import Array, DataType, as_dtype
@@ -18,14 +18,14 @@ from samediff.ops import base, math
 
 
 @RULES("Const", "HostConst")
-def _const(*, node: Site, value: Array | Opaque, dtype: DataType | None = None) -> list[Value]:
+def _const(*, node: Context, value: Array | Opaque, dtype: DataType | None = None) -> list[Value]:
     return [
         value if isinstance(value, Opaque) else node.translator.constant(node.source.name, value)
     ]
 
 
 @RULES("Placeholder", "PlaceholderV2")
-def _placeholder(*, node: Site, dtype: DataType, shape: DeclaredShape = None) -> SDVariable:
+def _placeholder(*, node: Context, dtype: DataType, shape: DeclaredShape = None) -> SDVariable:
     return node.translator.placeholder(node.source.name, as_dtype(dtype), shape)
 
 
@@ -62,7 +62,7 @@ def _stop_gradient(x: SDVariable, *, message: str = "") -> SDVariable:
 
 
 @RULES("Assert")
-def assertion(holds: SDVariable, *data: Value, node: Site) -> list[Assertion]:
+def assertion(holds: SDVariable, *data: Value, node: Context) -> list[Assertion]:
     texts = [x.text for x in data if isinstance(x, Opaque) and x.text]
     return [Assertion(holds, " ".join([f"{node.source.name} failed.", *texts]))]
 
@@ -73,13 +73,18 @@ def _check_numerics(x: SDVariable, *, message: str = "") -> SDVariable:
 
 
 @RULES("PartitionedCall", "StatefulPartitionedCall")
-def _call(*arguments: Value, node: Site, f: str, Tout: object = ()) -> list[Value]:
+def _call(*arguments: Value, node: Context, f: str, Tout: object = ()) -> list[Value]:
     return node.translator.call(f, arguments)
 
 
 @RULES("If", "StatelessIf", op="if_cond")
 def _if(
-    holds: Value, *inputs: Value, node: Site, then_branch: str, else_branch: str, Tout: object = ()
+    holds: Value,
+    *inputs: Value,
+    node: Context,
+    then_branch: str,
+    else_branch: str,
+    Tout: object = (),
 ) -> list[Value]:
     call = node.translator.call
     return choose(holds, partial(call, then_branch, inputs), partial(call, else_branch, inputs))
@@ -87,7 +92,7 @@ def _if(
 
 @RULES("Case", "StatelessCase")
 def _case(
-    index: SDVariable, *inputs: Value, node: Site, branches: Sequence[str], Tout: object = ()
+    index: SDVariable, *inputs: Value, node: Context, branches: Sequence[str], Tout: object = ()
 ) -> list[Value]:
     def among(first: int, end: int) -> list[Value]:
         if end - first == 1:
@@ -103,6 +108,6 @@ RULES("ToBool")(truth)
 
 
 @RULES("While", "StatelessWhile", op="while_loop")
-def _while(*initial: Value, node: Site, cond: str, body: str) -> list[Value]:
+def _while(*initial: Value, node: Context, cond: str, body: str) -> list[Value]:
     call = node.translator.call
     return repeat(initial, partial(call, cond), partial(call, body))

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from samediff.errors import UnsupportedError, one_of
-from samediff.formats.importing.idioms import in_dtype
+from samediff.formats.importing.idioms import in_dtype, per_channel
 from samediff.formats.importing.known import numbers, sizes
 from samediff.formats.tensorflow.rules.table import RULES
 from samediff.graph.dtypes import INT64, DataType
@@ -164,7 +164,7 @@ def _max_pool_with_argmax(
     window = _window(strides, padding, "NHWC")
     y, places = cnn.max_pool_with_argmax(x, _only_spatial(ksize, "NHWC", 1), **window._asdict())
     if include_batch_in_index:
-        places += base.range(x.sizes[0], dtype=INT64)[:, None, None, None] * product(x.sizes[1:])
+        places += per_channel(base.range(x.sizes[0]), x, 0) * product(x.sizes[1:])
     return [y, places.astype(Targmax)]
 
 

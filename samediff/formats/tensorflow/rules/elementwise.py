@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from samediff.errors import ShapeError, UnsupportedError
-from samediff.formats.importing.idioms import divide
+from samediff.formats.importing.idioms import divide, per_channel
 from samediff.formats.tensorflow.rules.table import RULES
 from samediff.graph.dtypes import FLOAT32, INT32, UINT64, DataType, as_dtype, is_integer
 from samediff.graph.variable import SDVariable, constant
@@ -180,7 +180,7 @@ def _approximate_equal(x: SDVariable, y: SDVariable, *, tolerance: float = 1e-5)
 @RULES("Select", op=base.where)
 def _select(condition: SDVariable, x: SDVariable, y: SDVariable) -> SDVariable:
     if condition.type.sizes and x.type.sizes and condition.ndim == 1 < x.ndim:
-        condition = base.expand_dims(condition, tuple(range(1, x.ndim)))
+        condition = per_channel(condition, x, 0)
     return base.where(condition, x, y)
 
 

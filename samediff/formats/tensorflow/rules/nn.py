@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from samediff.formats.importing.idioms import in_dtype
 from samediff.formats.tensorflow.rules.table import RULES
 from samediff.graph.dtypes import FLOAT32
 from samediff.graph.variable import SDVariable, as_variable, constant
@@ -56,7 +57,7 @@ def _fused_batch_norm(
         share = exponential_avg_factor
         running = batch if share == 1 else [a + share * (b - a) for a, b in zip(running, batch)]
     y = nn.batch_norm(x, used[0], used[1], gain, bias, epsilon, axis)
-    return [y if y.dtype == x.dtype else y.astype(x.dtype), *running, *used]
+    return [in_dtype(y, x), *running, *used]
 
 
 @RULES("BatchNormWithGlobalNormalization")

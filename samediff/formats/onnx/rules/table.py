@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from samediff.formats.importing.rules import Rules
 
-rule = Rules("ONNX")
+RULES = Rules("ONNX")
 
 
 @dataclass(frozen=True)
