@@ -116,7 +116,8 @@ def _pad_with_copies(x: SDVariable, widths: list[tuple[Dim, Dim]], mode: str) ->
         return with_more_rows(x)
     # Along the last axis only the margins are gathered, and the rest is copied in whole vectors.
     last, (before, after) = x.ndim - 1, widths[-1]
-    pieces = taken(x, last, -before, before), x, taken(x, last, x.sizes[last], after)
+    pieces = [x] if before == 0 else [taken(x, last, -before, before), x]
+    pieces += [] if after == 0 else [taken(x, last, x.sizes[last], after)]
     return Concat(axis=last).apply(*map(with_more_rows, pieces))[0]
 
 
