@@ -1,4 +1,4 @@
-"""Triangular factors and substitution by LAPACK and BLAS.
+"""Triangular factors, substitution and singular values by LAPACK and BLAS.
 
 A C-ordered matrix is its own transpose to Fortran, so each routine is given the transposed
 problem, which needs no copy. None of them fails: a bad pivot is left on the diagonal as a zero.
@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from samediff.graph.dtypes import INT64, Array, DataType
+from samediff.graph.dtypes import FLOAT64, INT64, Array, DataType, promote, real_dtype
 from samediff.graph.function import OutputShapes
 from samediff.graph.shapes import broadcast_shapes
 from samediff.graph.sizes import Shape
@@ -38,6 +38,15 @@ def _for_each_matrix(
         for stack, result in zip(like, function(*(x[index] for x in arrays))):
             stack[index] = result
     return like
+
+
+def singular_values(a: Array) -> list[Array]:
+    """Of one matrix, in double precision. NumPy's wrapper takes longer than a small one does."""
+    wide = a.astype(promote(a.dtype, FLOAT64))
+    _, values, _, failed = _routine("lapack", "gesdd", wide.dtype)(wide.T, compute_uv=False)
+    if failed:
+        raise np.linalg.LinAlgError("SVD did not converge")
+    return [values.astype(real_dtype(a.dtype))]
 
 
 class CholeskyFactor(LibraryCall, Primitive):

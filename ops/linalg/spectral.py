@@ -19,7 +19,7 @@ from samediff.graph.sizes import Dim, Shape, min_size
 from samediff.graph.variable import SDVariable
 from samediff.ops.base.shaping import concat
 from samediff.ops.base.triangles import triangle
-from samediff.ops.linalg import kernels
+from samediff.ops.linalg import kernels, lapack
 from samediff.ops.linalg.gaps import Gaps, by_column, differences, over_gaps, sums
 from samediff.ops.linalg.matrices import (
     adjoint_of,
@@ -156,6 +156,12 @@ class Svd(Spectrum):
         k = min_size(m, n)
         left, right = (m, n) if self.full else (k, k)
         return self.kept([(*batch, k), (*batch, m, left), (*batch, right, n)])
+
+    def compute(self, *arrays: Any) -> Sequence[Array]:
+        (a,) = arrays
+        if self.vectors or a.ndim > 2 or not 0 < a.size < _SCIPY_FROM:
+            return super().compute(a)
+        return on_finite_matrices(lapack.singular_values, a)
 
     def by_numpy(self, a: Array) -> Sequence[Array]:
         return self._values_first(np.linalg.svd(a, self.full, self.vectors))  # type: ignore[call-overload]

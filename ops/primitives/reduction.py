@@ -22,7 +22,7 @@ from samediff.graph.function import Gradients, OpType, OutputShapes
 from samediff.graph.shapes import clearer, inverse_permutation, replace_axis, require_equal
 from samediff.graph.sizes import Dim, Shape, min_size, positive, product
 from samediff.graph.variable import SDVariable
-from samediff.ops.primitives.arithmetic import chain, chain_over, mutual_product, where
+from samediff.ops.primitives.arithmetic import chain, chain_over, conjugated, mutual_product, where
 from samediff.ops.primitives.base import Arithmetic
 from samediff.ops.primitives.movement import (
     Concat,
@@ -240,5 +240,4 @@ class Contract(Arithmetic):
         to_b = Contract(
             left=self.result, right=self.left, result=self.right, exact=(True, self.exact[0])
         )
-        a, b = (x.conj() if is_complex(x.dtype) else x for x in (a, b))
-        return [to_a(g, b), to_b(g, a)]
+        return [to_a(g, conjugated(b)), to_b(g, conjugated(a))]

@@ -25,7 +25,7 @@ from samediff.graph.sizes import (
     terms_of,
     unknowns,
 )
-from samediff.passes.weights import WEIGHTS
+from samediff.passes.weights import weight_of
 
 # With which sign each operand of a sum counts.
 SIGNS = {"add": (1, 1), "subtract": (1, -1), "negative": (-1,)}
@@ -324,7 +324,7 @@ class Apply(Expr):
 
     @property
     def weight(self) -> int:
-        return WEIGHTS[self.op]
+        return weight_of(self.op)
 
     def rebuilt(self, operands: Sequence[Expr], sizes: Sequence[Dim]) -> Expr:
         return Apply(self.dtype, self.op, operands)

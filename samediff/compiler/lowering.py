@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import replace
 from functools import singledispatchmethod
 
@@ -36,9 +36,9 @@ from samediff.passes.plan import Plan
 _LARGEST_COPIED_ITEM = 64
 
 
-def lower(plan: Plan, careful: bool) -> Program:
+def lower(plan: Plan, lowered: Container[str], careful: bool) -> Program:
     """Unless `careful`, matrix products ignore exact zeros, and raise the alarm if that shows."""
-    homes, alarm = Homes(Fusion(plan)), Buffer(BOOL, (), pinned=True)
+    homes, alarm = Homes(Fusion(plan, lowered)), Buffer(BOOL, (), pinned=True)
     inputs = [new_buffer(x, Storage.INPUT) for x in plan.inputs]
     stored = [new_buffer(x, _storage_of(x)) for x in plan.stored]
     outputs = [new_buffer(y, Storage.OUTPUT) for y in plan.outputs]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from samediff.compiler.llvm.entry import emit_module
+from samediff.compiler.llvm.operations import OPERATIONS
 from samediff.compiler.lowering import lower
 from samediff.compiler.schedule.epilogues import join_epilogues
 from samediff.compiler.schedule.in_place import remove_copies
@@ -18,7 +19,7 @@ from samediff.passes.plan import Plan
 
 
 def scheduled_program(plan: Plan, target: Target, threads: int, careful: bool = False) -> Program:
-    program = lower(plan, careful)
+    program = lower(plan, {"cast", *OPERATIONS}, careful)
     join_epilogues(program)
     if not careful:
         shorten_steps(program)

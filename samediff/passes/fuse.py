@@ -5,7 +5,7 @@ A stored value and everything that is inlined into it make up one MetaOp.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from itertools import islice
 from typing import Any
 
@@ -31,7 +31,7 @@ from samediff.ops.primitives.movement import (
 )
 from samediff.ops.primitives.reduction import Contract, Recurrence, Reduce, RunningSum
 from samediff.passes.plan import Plan
-from samediff.passes.weights import WEIGHTS
+from samediff.passes.weights import weight_of
 
 VIEWS = (Reshape, Permute, Broadcast, Slice, Windows, Check, Barrier, Fused)
 SOURCES = (Iota, SizeValue, EmptyList)
@@ -72,9 +72,13 @@ def merges_axes(op: DifferentialFunction) -> bool:
 
 
 class Fusion:
-    """`stored` holds the results of ops that are materialised."""
+    """`stored` holds the results of ops that are materialised.
 
-    def __init__(self, plan: Plan) -> None:
+    `lowered` names the elementwise primitives that stages can compute.
+    """
+
+    def __init__(self, plan: Plan, lowered: Container[str]) -> None:
+        self._lowered = lowered
         ops = list(nested_ops_in_order(plan.ops))
         self.users: dict[SDVariable, list[DifferentialFunction]] = {}
         for op in ops:
@@ -105,7 +109,7 @@ class Fusion:
         if any(is_complex(x.dtype) for x in (*op.args, *op.outputs)):
             return False
         if isinstance(op, Elementwise):
-            return op.op_name in WEIGHTS
+            return op.op_name in self._lowered
         return isinstance(op, (*VIEWS, *SOURCES, *STAGED, Pad, Concat, Gather))
 
     def _can_inline(self, op: DifferentialFunction) -> bool:
@@ -119,7 +123,7 @@ class Fusion:
         if len(op.outputs) != 1 or not self.is_lowered(op):
             return
         y, args = op.output, _operands(op)[: 1 if _is_view(op) else None]
-        cost = 0.0 if _is_view(op) or isinstance(op, SOURCES) else WEIGHTS.get(op.op_name, 1)
+        cost = _own_cost(op)
         for x in dict.fromkeys(args):
             inlined = self._cost.get(x, 1.0)
             if x.size == 1 or (_is_repeated(op, x) and x not in self._is_free):
@@ -171,6 +175,12 @@ class Fusion:
 
     def _is_fused_by_hand(self, y: SDVariable) -> bool:
         return any(isinstance(user, Fused) for user in self.users.get(y, ()))
+
+
+def _own_cost(op: DifferentialFunction) -> float:
+    if _is_view(op) or isinstance(op, SOURCES):
+        return 0
+    return weight_of(op.op_name) if isinstance(op, Elementwise) else 1
 
 
 def _is_view(op: DifferentialFunction) -> bool:

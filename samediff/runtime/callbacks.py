@@ -15,7 +15,7 @@ from samediff.graph.dtypes import Array, DataType
 from samediff.graph.function import DifferentialFunction
 from samediff.graph.sizes import Atom, substitute
 from samediff.passes.plan import Plan
-from samediff.runtime.evaluation import evaluate, read_only
+from samediff.runtime.evaluation import computed, evaluate, read_only
 
 # All of the address space as one buffer, which makes an array at an address cheap to create.
 _FIRST_ADDRESS = 8
@@ -47,26 +47,37 @@ class _Callback:
         self._arguments, self._results = (
             [(x.sizes, x.dtype) for x in xs] for xs in (op.args, op.outputs)
         )
-        # A user's op might keep its arguments, whose memory will be used again.
-        self._copies = not op.is_built_in
+        # Our own ops of declared sizes need none of the care, which costs more than a small one.
+        self._is_plain = op.is_built_in and not self._symbols
         # By frame: results whose sizes the native code knows, but has no room for yet.
-        self._waiting: dict[int, list[Array]] = {}
+        self._waiting: dict[int, Sequence[Array]] = {}
 
     @np.errstate(all="ignore")
     def run(self, frame: int) -> None:
         fields = self._frame.unpack_from(_MEMORY, frame)
+        if self._is_plain:
+            self._hand_over(computed(self._op, self._read(fields, {})), fields, {})
+            return
         sizes, places = dict(zip(self._symbols, fields)), fields[len(self._symbols) :]
         reveals = -1 in sizes.values()
-        results = None if reveals else self._waiting.pop(frame, None)
+        results: Sequence[Array] | None = None if reveals else self._waiting.pop(frame, None)
         if results is None:
-            arguments = _arrays_at(places, self._arguments, sizes, _READ_ONLY_MEMORY)
-            if self._copies:
+            arguments = self._read(places, sizes)
+            if not self._op.is_built_in:  # It might keep them, and their memory will be used again.
                 arguments = [read_only(x.copy()) for x in arguments]
             results = evaluate(self._op, arguments, sizes)
         if reveals:
             self._frame.pack_into(_MEMORY, frame, *sizes.values(), *places)
             self._waiting[frame] = results
-            return
+        else:
+            self._hand_over(results, places, sizes)
+
+    def _read(self, places: Sequence[int], sizes: dict[Atom, int]) -> list[Array]:
+        return _arrays_at(places, self._arguments, sizes, _READ_ONLY_MEMORY)
+
+    def _hand_over(
+        self, results: Sequence[Array], places: Sequence[int], sizes: dict[Atom, int]
+    ) -> None:
         homes = _arrays_at(places[len(self._arguments) :], self._results, sizes, _MEMORY)
         for home, result in zip(homes, results):
             home[...] = result

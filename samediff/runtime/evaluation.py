@@ -21,9 +21,8 @@ def evaluate(
     op: DifferentialFunction, arrays: Sequence[Array], sizes: dict[Atom, int]
 ) -> list[Array]:
     """The outputs of `op`. The sizes that it reveals are added to `sizes`."""
+    results = computed(with_sizes(op, sizes), arrays)
     try:
-        results = _computed(with_sizes(op, sizes), arrays)
-        results = results if isinstance(results, list | tuple) else [results]
         if len(results) != len(op.outputs):
             raise ShapeError(
                 f"compute gave {len(results)} arrays, but {len(op.outputs)} were inferred",
@@ -40,11 +39,18 @@ def evaluate(
         raise
 
 
-def _computed(op: DifferentialFunction, arrays: Sequence[Array]) -> Any:
-    if isinstance(op, LibraryCall) and op.uses_blas and needs_one_thread(arrays):
-        with one_blas_thread():
-            return op.compute(*arrays)
-    return op.compute(*arrays)
+def computed(op: DifferentialFunction, arrays: Sequence[Array]) -> Sequence[Any]:
+    """What `compute` gives, for an op with no open sizes among its properties."""
+    try:
+        if isinstance(op, LibraryCall) and op.uses_blas and needs_one_thread(arrays):
+            with one_blas_thread():
+                results = op.compute(*arrays)
+        else:
+            results = op.compute(*arrays)
+    except Exception as error:
+        op.blame(error)
+        raise
+    return results if isinstance(results, (list, tuple)) else [results]
 
 
 def with_sizes(op: DifferentialFunction, sizes: dict[Atom, int]) -> DifferentialFunction:

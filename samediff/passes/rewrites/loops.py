@@ -20,7 +20,7 @@ from samediff.ops.primitives.indexing import Gather, SizeValue, iota
 from samediff.ops.primitives.movement import Movement, flipped
 from samediff.ops.primitives.reduction import Contract
 from samediff.passes.rewrites.registry import made_by, rewrite
-from samediff.passes.weights import WEIGHTS
+from samediff.passes.weights import weight_of
 
 # How much more memory than its operand a result may take, when it is kept for all steps.
 _MOST_GROWTH = 16
@@ -78,7 +78,7 @@ def project_rows_first(op: Contract) -> SDVariable | None:
 
 def _wastes_vectors(op: DifferentialFunction) -> bool:
     """Whether it is a costly function of a few numbers."""
-    is_costly = isinstance(op, Elementwise) and WEIGHTS.get(op.op_name, 0) >= _LEAST_WEIGHT
+    is_costly = isinstance(op, Elementwise) and weight_of(op.op_name) >= _LEAST_WEIGHT
     return is_costly and _is_cheap_to_stack(op.output)
 
 
