@@ -24,7 +24,7 @@ _FEWEST_FOR_THREADS = 1 << 17
 class Transform(LibraryCall, Primitive):
     """A transform along `axes`, none of which is empty."""
 
-    uses_blas = False
+    threaded_from = 0
     axes: tuple[int, ...]
     norm: str
 

@@ -13,7 +13,7 @@ from samediff.graph.function import Gradients, OutputShapes
 from samediff.graph.sizes import Shape
 from samediff.graph.variable import SDVariable
 from samediff.ops.linalg.matrices import keeping_zeros
-from samediff.ops.linalg.spectral import on_finite_matrices
+from samediff.ops.linalg.spectral import Decomposition, on_finite_matrices
 from samediff.ops.primitives.arithmetic import conjugated
 from samediff.ops.primitives.base import LibraryCall
 
@@ -26,6 +26,7 @@ class Cofactors(LibraryCall):
     """
 
     op_name = "_cofactors"
+    threaded_from = Decomposition.threaded_from
 
     def calculate_output_data_types(self, dtypes: list[DataType]) -> Sequence[DataType]:
         return dtypes[:1]

@@ -58,6 +58,9 @@ def on_finite_matrices(function: Callable[[Array], Sequence[Array]], a: Array) -
 
 
 class Decomposition(LibraryCall):
+    # Its threads meet several times for each column, not once for each block of them.
+    threaded_from = 4096 * 4096
+
     def by_numpy(self, a: Array) -> Sequence[Array]:
         raise NotImplementedError
 

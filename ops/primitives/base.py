@@ -23,7 +23,8 @@ class LibraryCall(DifferentialFunction):
     It takes any number of leading batch axes.
     """
 
-    uses_blas = True
+    # The elements of a matrix from which BLAS may use its threads. See `runtime/blas_threads.py`.
+    threaded_from = 768 * 768
 
 
 class Selecting(Primitive):

@@ -1,4 +1,4 @@
-"""Keeps BLAS to one thread for matrices that gain nothing from more.
+"""Keeps BLAS to one thread for matrices that gain little from more.
 
 Its threads wait for each other by spinning, hundreds of times in one decomposition. If one of them
 has lost its core to another process, each wait takes milliseconds.
@@ -13,16 +13,17 @@ from functools import cache
 from typing import Any
 
 from samediff.graph.dtypes import Array
+from samediff.graph.function import DifferentialFunction
+from samediff.ops.primitives.base import LibraryCall
 
 # BLAS shares no work on fewer elements, so there is no need to spend time on telling it.
 _FEWEST_ELEMENTS = 32 * 32
-_WORTH_SHARING = 768 * 768
 
 
-def needs_one_thread(batches_of_matrices: Sequence[Array]) -> bool:
-    if max([x.size for x in batches_of_matrices]) < _FEWEST_ELEMENTS:
+def needs_one_thread(op: DifferentialFunction, arrays: Sequence[Array]) -> bool:
+    if not isinstance(op, LibraryCall) or max([x.size for x in arrays]) < _FEWEST_ELEMENTS:
         return False
-    return max([math.prod(x.shape[-2:]) for x in batches_of_matrices]) < _WORTH_SHARING
+    return max([math.prod(x.shape[-2:]) for x in arrays]) < op.threaded_from
 
 
 @contextmanager

@@ -13,7 +13,6 @@ from samediff.graph.function import DifferentialFunction
 from samediff.graph.sizes import Atom, map_sizes, substitute
 from samediff.graph.types import format_shape
 from samediff.graph.variable import SDVariable
-from samediff.ops.primitives.base import LibraryCall
 from samediff.runtime.blas_threads import needs_one_thread, one_blas_thread
 
 
@@ -42,7 +41,7 @@ def evaluate(
 def computed(op: DifferentialFunction, arrays: Sequence[Array]) -> Sequence[Any]:
     """What `compute` gives, for an op with no open sizes among its properties."""
     try:
-        if isinstance(op, LibraryCall) and op.uses_blas and needs_one_thread(arrays):
+        if needs_one_thread(op, arrays):
             with one_blas_thread():
                 results = op.compute(*arrays)
         else:
