@@ -5,7 +5,7 @@ BIN := .venv/bin
 PEERS := .venv-peers/bin/python
 NEWER_PEERS := .venv-newer-peers/bin/python
 
-.PHONY: demo test test-slow test-targets docs fuzz bench lint clean
+.PHONY: demo test test-slow test-ci test-targets docs fuzz bench lint clean
 
 demo: .venv/examples.installed
 	$(BIN)/python examples/digits.py
@@ -15,6 +15,12 @@ test: .venv/dev.installed
 
 test-slow: .venv/dev.installed
 	$(BIN)/python -m pytest -q -m slow
+
+# The slow checks of correctness that fit in a few minutes, and need no download.
+test-ci: .venv/dev.installed
+	$(BIN)/python -m pytest -q -n auto -m slow tests/runtime tests/training tests/formats \
+	-k "not (ten_thousand_graphs or sends_a_tenth or minilm or corpora or (test_all and native))"
+	$(BIN)/python -m tests.fuzz.run 500 1000
 
 # 128-bit vectors without FMA, and 512-bit vector types, whatever this processor has.
 test-targets: .venv/dev.installed
