@@ -259,6 +259,19 @@ def einsum(w):
     w.assign(f"sd.einsum({subscripts!r}, {x}, {y})")
 
 
+@recipe(2)
+def triangular_system(w):
+    """Its matrix is well conditioned. Libraries spread a NaN or an infinity in different ways."""
+    b = w.operand("f", range(2, 5))
+    n, finite = b.shape[-2], "sd.where(np.isfinite({0}), {0}, 0)"
+    if not 0 < n <= 130:
+        raise Unsuitable
+    a = finite.format(w.with_shape((*w.pick([(), b.shape[:-2]]), n, n), b.dtype))
+    a = f"np.tanh({a}) / {2 * n} + np.eye({n}, dtype={b.dtype!r})"
+    flags = ", ".join(str(w.chance(0.5)) for _ in ("lower", "adjoint", "unit_diagonal"))
+    w.assign(f"sd.linalg.triangular_solve({a}, {finite.format(b)}, {flags})")
+
+
 @recipe(5)
 def sliding(w):
     x = w.operand("f", range(3, 5))

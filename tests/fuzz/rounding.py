@@ -9,6 +9,7 @@ from unittest import mock
 import numpy as np
 
 from samediff.graph.dtypes import finfo, is_half, is_inexact
+from samediff.ops.linalg.lapack import Substitution
 from samediff.ops.primitives.elementwise import Elementwise
 from samediff.ops.primitives.indexing import Scatter
 from samediff.ops.primitives.movement import OverlapAdd
@@ -47,6 +48,9 @@ def _rounding_error(op, arrays, sizes, y):
         factors = arrays[0].size / max(y.size, 1) if isinstance(op, Prod) else 0
         size = np.where(np.isfinite(y), abs(y), 0) + limits.tiny * (y != 0)
         return (_ULPS + np.sqrt(factors)) * limits.eps * size
+    if isinstance(op, Substitution):
+        largest = np.where(np.isfinite(y), abs(y), 0).max(-2, keepdims=True, initial=0)
+        return (_ULPS + np.sqrt(y.shape[-2])) * limits.eps * largest
     if isinstance(op, Sum | Contract | RunningSum | Recurrence | OverlapAdd) or (
         isinstance(op, Scatter) and mode == "add"
     ):
