@@ -12,9 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from samediff.errors import ArgumentError
 from samediff.graph.composite import Floating, composite
-from samediff.graph.shapes import as_int
+from samediff.graph.shapes import require_order
 from samediff.graph.variable import SDVariable
 from samediff.ops.math.series import by_precision, polynomial, sin_pi_over_pi
 from samediff.ops.primitives.arithmetic import chain, floor, rint, where
@@ -150,8 +149,7 @@ def _(g: SDVariable, y: SDVariable, x: SDVariable) -> SDVariable:
 @composite
 def polygamma(x: Floating, n: int) -> SDVariable:
     """The n-th derivative of `digamma`, with the shape of `x`."""
-    if as_int(n, "n") < 0:
-        raise ArgumentError(f"n cannot be negative, but it is {n}")
+    require_order(n, "n", most=170)  # Beyond that, n! overflows.
     if n == 0:
         return digamma(x)
     magnitude = float(math.factorial(n)) * _hurwitz_zeta(n + 1, _reflected(x))

@@ -13,11 +13,11 @@ from samediff.errors import ArgumentError
 from samediff.graph.composite import Floating, composite
 from samediff.graph.dtypes import BOOL, FLOAT64, is_inexact, promote
 from samediff.graph.shapes import (
-    as_int,
     normalize_axes,
     normalize_axis,
     replace_axis,
     require_at_least,
+    require_order,
     require_rank,
     require_same_shape,
 )
@@ -122,8 +122,7 @@ def diff(
     append: SDVariable | None = None,
 ) -> SDVariable:
     """The n-th differences along `axis`, which gets n shorter, once the ends have been added."""
-    if as_int(n, "n") < 0:
-        raise ArgumentError(f"n cannot be negative, but it is {n}")
+    require_order(n, "n")
     axis = normalize_axis(axis, x.ndim)
     parts = [part for part in (prepend, x, append) if part is not None]
     if n and len(parts) > 1:

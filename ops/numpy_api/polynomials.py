@@ -13,6 +13,7 @@ from samediff.graph.shapes import (
     as_int,
     broadcast_shapes,
     require_at_least,
+    require_order,
     require_rank,
     require_same_shape,
 )
@@ -132,8 +133,7 @@ implements(np.polysub)(lambda a, b: polyadd(a, np.negative(b)))
 def polyder(p: SDVariable, m: int = 1) -> SDVariable:
     """The coefficients of the m-th derivative: (n,) gives (n - m,)."""
     require_rank(p.sizes, 1, "p")
-    if as_int(m, "m") < 0:
-        raise ArgumentError(f"m cannot be negative, but it is {m}")
+    require_order(m, "m")
     for _ in range(m):
         count = positive(p.size - 1)
         p = narrowed(p, 0, 0, count) * flipped(iota(count) + 1, 0)
@@ -145,8 +145,7 @@ def polyder(p: SDVariable, m: int = 1) -> SDVariable:
 def polyint(p: SDVariable, m: int = 1, k: SDVariable | None = None) -> SDVariable:
     """The coefficients of the m-th integral, with the constants `k` (0): (n,) gives (n + m,)."""
     require_rank(p.sizes, 1, "p")
-    if as_int(m, "m") < 0:
-        raise ArgumentError(f"m cannot be negative, but it is {m}")
+    require_order(m, "m")
     constants = filled(0, (1,), FLOAT64) if k is None else at_least(k, 1)
     for i in range(m):
         p = concat(

@@ -6,7 +6,7 @@ import operator
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from samediff.errors import AxisError, DTypeError, ShapeError
+from samediff.errors import ArgumentError, AxisError, DTypeError, ShapeError
 from samediff.graph.scope import current_scope, require_zero
 from samediff.graph.sizes import Dim, Shape, Size, Symbol, named_size, never_negative, positive
 from samediff.graph.types import axis_name, format_shape
@@ -128,3 +128,11 @@ def require_same_shape(a: Shape, b: Shape, first: str, second: str) -> None:
         raise ShapeError(reason)
     for m, n in zip(a, b):
         require_zero(m - n, ShapeError(reason))
+
+
+def require_order(order: int, role: str, most: int = 1000) -> None:
+    """How often a derivative or a difference is taken. Each time records further ops."""
+    if as_int(order, role) < 0:
+        raise ArgumentError(f"{role} cannot be negative, but it is {order}")
+    if order > most:
+        raise ArgumentError(f"{role} can be at most {most:,}, but it is {order:,}")

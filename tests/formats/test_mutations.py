@@ -13,6 +13,7 @@ import pytest
 from samediff import SameDiff, import_onnx, import_tensorflow
 from samediff.errors import FileFormatError
 from samediff.formats.importing import guard
+from samediff.ops import base, math
 from tests.formats import version_1
 from tests.formats.graph_defs import GraphDef
 from tests.formats.onnx.test_import import model_of
@@ -46,13 +47,15 @@ def test_mutated_files_of_every_format(rounds):
     assert outcomes == [{"read", "refused"}] * 4, run.stderr
 
 
-def test_a_saved_op_cannot_ask_for_countless_results(tmp_path):
+@pytest.mark.parametrize("op", [np.diff, np.polyder, np.polyint, math.polygamma, base.split])
+def test_a_saved_op_cannot_ask_for_countless_others(op, tmp_path):
     sd = SameDiff()
-    sd.split(sd.placeholder("x", "float32", (None,)), 2)
-    sd.save(path := tmp_path / "split.sd")
+    op(sd.placeholder("x", "float32", (None,)), 2)
+    sd.save(path := tmp_path / "op.sd")
     document = document_of(path)
-    document["ops"][0]["arguments"]["num"] = 2**40
-    with pytest.raises(FileFormatError, match="at most 100,000 parts"):
+    arguments = document["ops"][0]["arguments"]
+    arguments.update({name: 2**40 for name, value in arguments.items() if value == 2})
+    with pytest.raises(FileFormatError, match="can be at most"):
         SameDiff.load(rewritten(path, document))
 
 
