@@ -95,8 +95,8 @@ def _shuffled(w, states, nested=False):
     if states[0].ndim and states[0].shape[0]:
         forms += ["{0}[::-1]", "{0}.cumsum(0).astype({0}.dtype)"]
         forms += ["{0}.ravel()[::-1].reshape({0}.sizes)"]
-        forms += ["{0}.at[np.array([-1])].set({1}[:1])", "{0}.at[np.array([0])].add({1}[:1])"] * 2
-        forms += ["{0}.at[0].set({1}[-1])"]
+        forms += ["{0}.at[np.array([-1])].set({1}[:1])", "{0}.at[np.array([0])].add({1}[:1])"]
+        forms += ["{0}.at[0].set({1}[-1])", *["{0}.at[np.array([0])].add(1)"] * 8]
     known = list(states)
     for _ in range(w.pick([1, 2, 3, 4])):
         x, y = w.pick([known[-1], w.pick(known)]), w.pick(known)
@@ -104,7 +104,8 @@ def _shuffled(w, states, nested=False):
             known += w.pick([_branch_of_copies, _loop_of_copies])(w, [x, y], nested=True)[-2:]
         else:
             known.append(w.assign(w.pick(forms).format(x, y)))
-    return [w.pick(known[-3:] + known) for _ in states]
+    chosen = (w.pick(known[-2:] * 2 + known) for _ in states)
+    return [w.assign(f"{x} * 3") if w.chance(0.3) else x for x in chosen]
 
 
 def _loop_of_copies(w, initial, nested=False):
