@@ -46,9 +46,10 @@ def as_size(size: SizeLike, *, clamp: bool = False) -> Dim:
     if known is not None:
         return known[0]
     size = (minimum(size, 2**63 - 1) if size.dtype == UINT64 else size).astype(INT64)
-    limit = _LONGEST if clamp else _LARGEST
-    held = minimum(maximum(size, -limit), limit)
-    held = held if clamp else checked(held, held == size, ShapeError, _OUT_OF_RANGE, size)
+    if clamp:
+        held = minimum(maximum(size, -_LONGEST), _LONGEST)
+    else:  # One that is too large asks for memory that cannot be had.
+        held = checked(size, size >= -_LARGEST, ShapeError, _OUT_OF_RANGE, size)
     return revealed_size(maximum(held, 0)) - revealed_size(maximum(-held, 0))
 
 

@@ -159,7 +159,7 @@ class Growth:
 
         def feeding_axis(stage: Stage) -> Axis | None:
             needed = uses.get(stage.target.memory)
-            for axis in self._row_axes(stage):
+            for axis in self._row_axes(stage) if needed else ():
                 if (own := rows_of(stage.place, axis)) and needed == {own}:
                     return axis
             return None
