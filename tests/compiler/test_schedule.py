@@ -291,3 +291,14 @@ def test_a_loop_that_mixes_its_rows_is_no_sweep():
         return sd.scan(lambda x, _: (np.tanh(x - x.mean()), None), x, length=50)[0]
 
     assert not any(region.sweep for region in steps_of(program_of(build, LARGE), Region))
+
+
+def test_regions_and_functions_take_a_bounded_number_of_addresses():
+    def build(sd, x):
+        for i in range(600):
+            x = np.sin(x) * sd.var(None, np.full(3, 1 + i / 1000, x.dtype))
+        return x
+
+    program = program_of(build, (400, 3))
+    assert steps_of(program, Segment)
+    assert max(len(set(region.reads)) for region in steps_of(program, Region)) < 250

@@ -44,7 +44,10 @@ def emit_module(plan: Plan, program: Program, target: Target) -> Module:
     places.set(Whole.CONTEXT, context)
     _read_feeds(places, plan, program, context, feeds)
     for i, buffer in enumerate(program.stored, len(Context) + len(plan.outputs) + len(plan.inputs)):
-        places.set(buffer, get_pointer(context, i))
+        if is_cut:
+            layout.in_context[buffer] = i
+        else:
+            places.set(buffer, get_pointer(context, i))
     places.set(program.alarm, builder.variable(builder.constant(0, BYTE)).address)
     places.set(Whole.WORKSPACE, workspace := _claim_workspace(context, memory.slot_count))
     places.set(Whole.RESULTS, results := builder.call("PyTuple_New", POINTER, len(plan.outputs)))

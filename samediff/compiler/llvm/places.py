@@ -48,6 +48,8 @@ class Layout:
     memory: MemoryPlan
     # For a program in several functions: the place of each value in the frame that they share.
     frame: dict[Key, int] = field(default_factory=dict)
+    # For such a program: the fields of the context in which the addresses of weights stay.
+    in_context: dict[Buffer, int] = field(default_factory=dict)
     made_outputs: set[Buffer] = field(default_factory=set)
 
 
@@ -97,6 +99,8 @@ class Places:
         buffer, memory = buffer.memory, self.layout.memory
         if buffer in self._on_stack:
             return self._on_stack[buffer]
+        if buffer in self.layout.in_context:
+            return get_pointer(self.get(Whole.CONTEXT), self.layout.in_context[buffer])
         is_fixed = buffer in memory.offsets and buffer not in memory.swapped
         return self._in_arena(buffer) if is_fixed else self.get(buffer)
 

@@ -12,6 +12,8 @@ from samediff.graph.sizes import Dim, Size, nominal, product, unknowns
 LEAST_WORK = 30_000
 # How far ahead members are looked for, which keeps the pass linear.
 _HORIZON = 160
+# LLVM's time grows with the square of the addresses that are passed to a task.
+_MOST_BUFFERS = 200
 _STAYS_IN_CACHE = 1 << 15
 _SMALL_RESULT = 2048
 _LARGEST_COPIED_RESULT = 1 << 16
@@ -116,6 +118,7 @@ class Growth:
         self.after: list[Step] = []
         # The memory that members write, with where its rows are; None if it is summed over them.
         self._written: dict[Buffer, Rows | None] = {}
+        self._touched: set[Buffer] = set()
         self._late: set[Buffer] = set()
         self._join(seed, axis)
         for step in steps[steps.index(seed) + 1 :]:
@@ -124,6 +127,7 @@ class Growth:
 
     def _join(self, stage: Stage, axis: Axis) -> None:
         self.members[stage] = axis
+        self._touched.update(stage.reads, stage.writes)
         self._written[stage.target.memory] = rows_of(stage.place, axis)
 
     def _place(self, step: Step) -> None:
@@ -146,7 +150,8 @@ class Growth:
         return None
 
     def _row_axes(self, stage: Stage) -> Iterator[Axis]:
-        alike = (axis for axis in stage.axes if axis.extent == self.rows)
+        has_room = len(self._touched) < _MOST_BUFFERS
+        alike = (axis for axis in stage.axes if has_room and axis.extent == self.rows)
         return (axis for axis in alike if can_be_rows(stage, axis, self._threads))
 
     def _adopt_producers(self) -> None:
@@ -172,6 +177,7 @@ class Growth:
             is_free = isinstance(step, Stage) and needed_earlier.isdisjoint(step.writes)
             if isinstance(step, Stage) and is_free and (axis := feeding_axis(step)):
                 self.members = {step: axis} | self.members
+                self._touched.update(step.reads, step.writes)
                 note(step, axis)
             else:
                 staying.append(step)

@@ -6,6 +6,7 @@ from samediff.compiler.steps import Program, Segment, Step
 
 _LONGEST_FUNCTION = 400
 _SEGMENT = 100
+_BUFFERS_OF_A_STEP = 16
 
 
 def cut_into_segments(program: Program) -> None:
@@ -15,7 +16,7 @@ def cut_into_segments(program: Program) -> None:
 
 def _cut(block: list[Step]) -> int:
     """Returns how many steps are left in the block's own function."""
-    lengths = [1 + sum(map(_cut, step.blocks)) for step in block]
+    lengths = [_own_length(step) + sum(map(_cut, step.blocks)) for step in block]
     if sum(lengths) <= _LONGEST_FUNCTION:
         return sum(lengths)
     segments, room = list[Segment](), 0
@@ -27,3 +28,8 @@ def _cut(block: list[Step]) -> int:
         room -= length
     block[:] = segments
     return len(segments)
+
+
+def _own_length(step: Step) -> int:
+    """A step that takes many addresses counts as several."""
+    return 1 if step.blocks else max((len(set(step.reads)) - _BUFFERS_OF_A_STEP) // 2, 1)
