@@ -295,7 +295,7 @@ def test_a_loop_that_mixes_its_rows_is_no_sweep():
 
 def test_regions_and_functions_take_a_bounded_number_of_addresses():
     def build(sd, x):
-        for i in range(600):
+        for i in range(1000):
             x = np.sin(x) * sd.var(None, np.full(3, 1 + i / 1000, x.dtype))
         return x
 
