@@ -19,6 +19,7 @@ from samediff.compiler.expressions import (
     Rewriter,
     loop_over,
     signed_terms,
+    walk,
 )
 from samediff.compiler.schedule.regions import Rows, balance, can_be_rows, cuts_across, rows_of
 from samediff.compiler.schedule.rows import SECOND_LEVEL_CACHE
@@ -104,7 +105,7 @@ class _Links:
                 return False
             for x in (x for x in (stage.place, *stage.loads) if x.buffer.memory in self._accesses):
                 memory, rows = x.buffer.memory, rows_of(x, axis)
-                is_summed = x is stage.place and not stage.finish
+                is_summed = x is stage.place and stage.combine == "add" and not stage.finish
                 others = self._accesses[memory] if rows and memory not in self._layouts else []
                 if self._layouts.setdefault(memory, rows) != rows or not (rows or is_summed):
                     return False
@@ -130,11 +131,16 @@ def _suits(loop: Repeat, members: dict[Stage, Axis], threads: int) -> bool:
     shared = [x for stage, axis in members.items() for x in stage.loads if axis not in x.axes]
     sizes = {x.buffer: product(a.extent for a in x.axes) * x.dtype.itemsize for x in shared}
     # These might be packed, which would have to happen between the steps.
-    moving = any(x.axes and loop.counter in unknowns(x.buffer.offset(x.index)) for x in shared)
+    moving = any(x.axes and _moves(x, loop) for x in shared)
     rows = next(iter(members.values())).extent
     is_even = nominal(rows) >= threads and balance(rows, threads) >= 0.8
     fits = sum(map(nominal, sizes.values())) <= SECOND_LEVEL_CACHE // 2
     return is_even and fits and not moving and _only_add_up(loop, members)
+
+
+def _moves(x: Load, loop: Repeat) -> bool:
+    """Whether its place depends on the step, perhaps through an index that it looks up."""
+    return any(loop.counter in unknowns(size) for node in walk([x]) for size in node.sizes)
 
 
 def _only_add_up(loop: Repeat, members: dict[Stage, Axis]) -> bool:
@@ -144,6 +150,8 @@ def _only_add_up(loop: Repeat, members: dict[Stage, Axis]) -> bool:
     readers = Counter(buffer for step in loop.inner() for buffer in step.reads)
     others = [s for s in loop.body if isinstance(s, Stage) and s not in members]
     if any(total.pinned or not readers[total] for total in sums):
+        return False
+    if any(_moves(x, loop) for stage in others for x in stage.loads):
         return False
     if any(readers[new] + readers[old] > 2 for new, old in state.items()):
         return False
