@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from samediff.compiler.schedule.memory import plan_memory
 from samediff.compiler.steps import Region
 from samediff.ops.primitives.indexing import Gather
 from tests.compiler.support import assert_executors_agree, program_of, steps_of
@@ -44,3 +45,22 @@ def test_a_matrix_that_each_step_looks_up_is_packed_in_that_step():
         return sd.scan(lambda h, x: (np.tanh(h @ Gather()(ws, _place(x)).T / 8), None), h, xs)[0]
 
     assert_executors_agree(build, (256, 48), (20,), (2, 48, 48))
+
+
+@pytest.mark.parametrize(
+    "sequence",
+    [
+        lambda sd, x: sd.range(0, 10**9, 1),
+        lambda sd, x: sd.range(5, 10**9, 2)[::-1],
+        lambda sd, x: np.broadcast_to(x, (10**9,)),
+    ],
+)
+def test_a_loop_over_rows_that_take_no_memory_takes_none_either(sequence):
+    def build(sd, x):
+        def step(state, i):
+            y, total = state
+            return (np.sin(y), total + np.exp(-x * i.astype(x.dtype)) + np.log(y)), None
+
+        return sd.scan(step, (x, x), sequence(sd, x))[0]
+
+    assert plan_memory(program_of(build, ())).arena_bytes < 1000

@@ -16,8 +16,8 @@ from samediff.graph.variable import SDVariable
 from samediff.ops.primitives.arithmetic import add, subtract
 from samediff.ops.primitives.control import Loop
 from samediff.ops.primitives.elementwise import Elementwise
-from samediff.ops.primitives.indexing import Gather, SizeValue, iota
-from samediff.ops.primitives.movement import Movement, flipped
+from samediff.ops.primitives.indexing import Gather, Iota, SizeValue, iota
+from samediff.ops.primitives.movement import Broadcast, Movement, flipped
 from samediff.ops.primitives.reduction import Contract
 from samediff.passes.rewrites.registry import made_by, rewrite
 from samediff.passes.weights import weight_of
@@ -47,6 +47,20 @@ def _rows_in_turn(x: SDVariable, scope: Scope) -> SDVariable | None:
     if countdown and countdown.args[1] is scope.step:
         return flipped(array, 0) if _size_in(countdown.args[0]) == scope.steps - 1 else None
     return None
+
+
+def _takes_memory(array: SDVariable) -> bool:
+    """A range takes none, nor do copies of one row, so these may have any number of rows."""
+    for _ in range(_HORIZON):
+        op = array.creator
+        if isinstance(op, Iota | Broadcast):
+            return False
+        operands = [x for x in op.args if x.ndim] if op else []
+        is_index = isinstance(op, Elementwise) and kind(array.dtype) == "i"
+        if len(operands) != 1 or not (is_index or isinstance(op, Movement)):
+            break
+        (array,) = operands
+    return True
 
 
 def _size_in(x: SDVariable) -> Dim | None:
@@ -117,7 +131,7 @@ def compute_ahead(op: Elementwise) -> SDVariable | None:
     ops, frontier = ancestors(op.outputs if _wastes_vectors(op) else [], stays)
     varying = [x for x in frontier if x.scope is scope and x is not scope.step]
     rows = {x: array for x in varying if (array := _rows_in_turn(x, scope)) is not None}
-    if not rows or len(rows) < len(varying):
+    if len(rows) < len(varying) or not any(map(_takes_memory, rows.values())):
         return None
     stacks = rows | {scope.step: iota(scope.steps)}
     return Gather().apply(_for_all_steps(op.output, scope.steps, stacks, ops), scope.step)[0]
@@ -143,8 +157,9 @@ class _Afterward:
         recurrent = [y for y, terms in zip(loop.next_state, self._terms) if not terms]
         self._recurrent = set(ancestors(recurrent, lambda x: x.scope is not self._scope)[0])
         # A loop that neither reads nor writes rows may take more steps than memory could hold.
-        rows = [x for x in self._uses if _rows_in_turn(x, self._scope) is not None]
-        self._can_stack_more = bool(loop.items or rows) and nominal(loop.steps) >= _FEWEST_STEPS
+        rows = {x: xs for x in self._uses if (xs := _rows_in_turn(x, self._scope)) is not None}
+        has_rows = bool(loop.items) or any(map(_takes_memory, rows.values()))
+        self._can_stack_more = has_rows and nominal(loop.steps) >= _FEWEST_STEPS
         self._tape_size = sum(nominal(x.size) for x in rows)
 
     def _terms_of(self, i: int) -> list[tuple[Elementwise, SDVariable]]:
