@@ -13,11 +13,13 @@ from samediff.errors import UnsupportedError
 from samediff.graph.dtypes import DTYPE_NAMES, Array, as_dtype, is_supported
 from samediff.graph.sizes import (
     Atom,
+    Common,
     Dim,
     Positive,
     Quotient,
     Size,
     Symbol,
+    common_size,
     floor_divide,
     named_size,
     positive,
@@ -123,6 +125,8 @@ class Encoder:
             return {"positive": self.size(*atom.operands)}
         if isinstance(atom, Quotient):
             return {"quotient": [self.size(x) for x in atom.operands]}
+        if isinstance(atom, Common):
+            return {"common": [self.size(x) for x in atom.operands]}
         assert isinstance(atom, Symbol)
         if atom.name:
             return {"named": atom.name}
@@ -141,6 +145,7 @@ class Decoder:
             "slice": lambda ends: slice(*self(ends)),
             "list": lambda items: list(self(items)),
             "dict": lambda pairs: dict(self(pairs)),
+            "common": lambda sizes: common_size(*map(self.size, sizes)),
             "ellipsis": lambda _: Ellipsis,
             "dtype": lambda name: as_dtype(expect(name, str)),
             "array": attachments.take_array,

@@ -8,7 +8,18 @@ from typing import Any
 
 from samediff.errors import ArgumentError, AxisError, DTypeError, ShapeError
 from samediff.graph.scope import current_scope, require_zero
-from samediff.graph.sizes import Dim, Shape, Size, Symbol, named_size, never_negative, positive
+from samediff.graph.sizes import (
+    Common,
+    Dim,
+    Shape,
+    Size,
+    Symbol,
+    common_size,
+    named_size,
+    never_negative,
+    positive,
+    unknowns,
+)
 from samediff.graph.types import axis_name, format_shape
 
 
@@ -65,9 +76,23 @@ def broadcast_shapes(*shapes: Shape) -> Shape:
                 listed = " and ".join(map(format_shape, shapes))
                 raise ShapeError(f"shapes {listed} cannot be broadcast together: {a} is not {b}")
             current_scope().root.assume_zero(a - b, ShapeError("sizes cannot be broadcast"))
-            merged.append(clearer(a, b))
+            merged.append(_broadcast_axes(a, b))
         result = tuple(merged)
     return result
+
+
+def _broadcast_axes(a: Dim, b: Dim) -> Dim:
+    """Either of two fed axes may turn out to be 1, so a size read off the result must name both."""
+    axes = {*_fed_axes(a), *_fed_axes(b)}
+    if current_scope().root.expands or not (_fed_axes(a) and _fed_axes(b)):
+        return clearer(a, b)
+    return common_size(*(x.size for x in sorted(axes, key=lambda x: (not x.name, x.serial))))
+
+
+def _fed_axes(size: Dim) -> list[Symbol]:
+    atom = size.atom if isinstance(size, Size) else None
+    atoms = unknowns(size) if isinstance(atom, Common) else [atom]
+    return [x for x in atoms if isinstance(x, Symbol) and x.source is None]
 
 
 def declared_shape(shape: Any) -> Shape:

@@ -11,6 +11,7 @@ same algebra for loop indices.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import reduce
 from itertools import count
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -83,6 +84,16 @@ class Quotient(Atom):
 
     def format(self, name_of: Callable[[Atom], str]) -> str:
         return "({})//({})".format(*(format_size(x, name_of) for x in self.operands))
+
+
+class Common(Atom):
+    """The size that open axes broadcast to. It goes by the name of the first, which may be 1."""
+
+    def rebuilt(self, *operands: Dim) -> Dim:
+        return self.size if operands == self.operands else reduce(broadcast_size, operands)
+
+    def format(self, name_of: Callable[[Atom], str]) -> str:
+        return format_size(self.operands[0], name_of)
 
 
 Monomial: TypeAlias = tuple[Atom, ...]
@@ -238,6 +249,18 @@ def max_size(a: Dim, b: Dim) -> Dim:
 
 def min_size(a: Dim, b: Dim) -> Dim:
     return a - positive(a - b)
+
+
+def broadcast_size(a: Dim, b: Dim) -> Dim:
+    """`b` if `a` is 1, and otherwise `a`."""
+    if a == b or b == 1:
+        return a
+    is_one = positive(2 - a) - 2 * positive(1 - a)
+    return a + is_one * (b - a)
+
+
+def common_size(first: Dim, *others: Dim) -> Size:
+    return _compound(Common, first, *others)
 
 
 def product(sizes: Iterable[Dim]) -> Dim:

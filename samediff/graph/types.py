@@ -10,6 +10,7 @@ from samediff.errors import ShapeError
 from samediff.graph.dtypes import DataType, WeakOrDataType
 from samediff.graph.scope import require_zero
 from samediff.graph.sizes import (
+    Common,
     Dim,
     Shape,
     Size,
@@ -99,6 +100,8 @@ class AxisName(str):
 def axis_name(size: Dim) -> str | None:
     """The name of an axis whose size is exactly one named symbol."""
     atom = size.atom if isinstance(size, Size) else None
+    if isinstance(atom, Common):
+        return axis_name(atom.operands[0])
     return atom.name if isinstance(atom, Symbol) else None
 
 
@@ -107,6 +110,6 @@ def format_shape(shape: Shape | None) -> str:
 
     def format_axis(size: Dim) -> str:
         named = all(isinstance(atom, Symbol) and atom.name for atom in unknowns(size))
-        return format_size(size, repr) if named else "?"
+        return format_size(size, repr) if named else axis_name(size) or "?"
 
     return "[...]" if shape is None else f"[{', '.join(map(format_axis, shape))}]"

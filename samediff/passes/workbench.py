@@ -12,7 +12,15 @@ from samediff.graph.function import DifferentialFunction
 from samediff.graph.replay import Alias, provenance
 from samediff.graph.scope import Recorder, Scope, current_scope
 from samediff.graph.shapes import padded_shape
-from samediff.graph.sizes import Atom, Dim, positive, rewrite_size, sources, terms_of, unknowns
+from samediff.graph.sizes import (
+    Atom,
+    Dim,
+    broadcast_size,
+    rewrite_size,
+    sources,
+    terms_of,
+    unknowns,
+)
 from samediff.graph.variable import SDVariable
 from samediff.ops.base.shaping import moveaxis
 from samediff.ops.primitives.base import Primitive
@@ -187,8 +195,7 @@ def _broadcast_by_data(args: Sequence[SDVariable]) -> Outputs:
             continue
         common = min(sizes, key=lambda size: (not isinstance(size, int), repr(size)))
         for size in sizes if not isinstance(common, int) else ():
-            is_one = positive(2 - common) - 2 * positive(1 - common)
-            common = common + is_one * (size - common)
+            common = broadcast_size(common, size)
         if len(terms_of(common)) > _MOST_TERMS:  # A chain of such ops would double them each time.
             common = Extent()(size_value(common)).sizes[0]
         args = [_stretched(x, axis, common) for x in args]

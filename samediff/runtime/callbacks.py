@@ -56,7 +56,7 @@ class _Callback:
     def run(self, frame: int) -> None:
         fields = self._frame.unpack_from(_MEMORY, frame)
         if self._is_plain:
-            self._hand_over(computed(self._op, self._read(fields, {})), fields, {})
+            self._hand_over(computed(self._op, self._read(fields, {}), {}), fields, {})
             return
         sizes, places = dict(zip(self._symbols, fields)), fields[len(self._symbols) :]
         reveals = -1 in sizes.values()

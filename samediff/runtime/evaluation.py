@@ -20,7 +20,7 @@ def evaluate(
     op: DifferentialFunction, arrays: Sequence[Array], sizes: dict[Atom, int]
 ) -> list[Array]:
     """The outputs of `op`. The sizes that it reveals are added to `sizes`."""
-    results = computed(with_sizes(op, sizes), arrays)
+    results = computed(op, arrays, sizes)
     try:
         if len(results) != len(op.outputs):
             raise ShapeError(
@@ -38,14 +38,17 @@ def evaluate(
         raise
 
 
-def computed(op: DifferentialFunction, arrays: Sequence[Array]) -> Sequence[Any]:
-    """What `compute` gives, for an op with no open sizes among its properties."""
+def computed(
+    op: DifferentialFunction, arrays: Sequence[Array], sizes: dict[Atom, int]
+) -> Sequence[Any]:
+    """What `compute` gives, not yet checked."""
     try:
+        compute = with_sizes(op, sizes).compute
         if needs_one_thread(op, arrays):
             with one_blas_thread():
-                results = op.compute(*arrays)
+                results = compute(*arrays)
         else:
-            results = op.compute(*arrays)
+            results = compute(*arrays)
     except Exception as error:
         op.blame(error)
         raise

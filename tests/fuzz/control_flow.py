@@ -89,6 +89,23 @@ def recurrent_cell(w):
     w.assign(f"sd.scan({step}, {first}, {x}, reverse={w.chance(0.3)})", 2)
 
 
+@recipe(2)
+def batch_of_runs(w):
+    """Rows that never meet, except in a running total: a loop that is turned inside out."""
+    xs = w.operand("f", range(1, 4))
+    if xs.shape[0] > _MOST_STEPS or w.depth or 0 in xs.shape:
+        raise Unsuitable
+    first = w.with_shape(xs.shape[1:], xs.dtype)
+    axis = w.pick([None, *range(first.ndim)])
+    value = w.pick(["h", "x", "np.cos(h)", "(h / (2 + x * x))"])
+    term = f"{value}.{w.pick(['sum', 'sum', 'max', 'prod'])}({axis})"
+    total = w.pick([f"t + {term}", f"t - {term}", f"{term} - t", f"t / 2 + {term}"])
+    following = w.pick(["h / 2 + x", "np.tanh(h * np.sin(x))"])
+    step = f"lambda c, x: (lambda h, t: (({following}, {total}), {w.pick('hxt')}))(*c)"
+    call = f"sd.scan({step}, ({first}, {first}.sum({axis})), {xs}, reverse={w.chance(0.3)})"
+    w.assign(f"(lambda c, y: (*c, y))(*{call})", 3)
+
+
 def _shuffled(w, states, nested=False):
     """A next value for each of `states`, made so simply that most of the work is copying."""
     forms = ["{0}", "{0}", "{0} + {1}", "{0} * 2"]

@@ -201,3 +201,18 @@ def test_each_constant_mask_gives_a_shape_of_its_own(dtype):
     assert [y.shape for y in chosen] == [(2,), (3,)]
     assert [x[sd.constant(mask)].shape for mask in masks] == [(2,), (3,)]
     assert np.compress(sd.placeholder("mask", dtype, (100,)), x).shape == (None,)
+
+
+@pytest.mark.parametrize("lengths", [(1, 3), (3, 1), (3, 3), (1, 0)])
+def test_the_size_of_a_broadcast_is_right_whichever_axis_is_one(lengths, tmp_path):
+    sd = SameDiff("numpy")
+    a, b = sd.placeholder("a", "float32", ("n",)), sd.placeholder("b", "float32", (None,))
+    y = b + a + b
+    assert y.shape == ("n",)
+    y.reshape(y.sizes).rename("reshaped")
+    (sd.ones(y.sizes) + 0 * (a.sum() + b.sum())).rename("filled")
+    sd.save(tmp_path / "graph")
+    feeds = dict(zip("ab", map(np.ones, lengths)))
+    for graph in sd, SameDiff.load(tmp_path / "graph", backend="numpy"):
+        for name in "reshaped", "filled":
+            assert graph[name].eval(feeds).shape == np.broadcast_shapes(*lengths)
