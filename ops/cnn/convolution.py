@@ -69,6 +69,8 @@ def deconv(
     x, weights = layout.inward(x), _grouped_weights(weights, layout, count)
     inputs, counts, kernel = weights.sizes[-1], x.sizes[1:-1], weights.sizes[: layout.rank]
     require_equal(x.sizes[-1], count * inputs, "x has {0} channels but the weights take {1}")
+    for size in counts:
+        require_at_least(size, 1, "x has a spatial axis of size {0}")
     sliding = Sliding.over(counts, kernel, stride, dilation, padding)
     if isinstance(padding, str) and padding.lower() != "valid":
         space = tuple(n * s for n, s in zip(counts, sliding.strides))

@@ -5,7 +5,7 @@ import pytest
 import scipy.special
 
 from samediff import SameDiff
-from samediff.errors import DTypeError
+from samediff.errors import DTypeError, ShapeError
 from samediff.ops import nn
 from samediff.ops.control_flow import if_cond, scan
 from tests.fuzz.checks import check
@@ -141,3 +141,10 @@ def test_branch_that_needs_one_copy_after_another_has_become_a_result():
 
     found = native(chosen, np.ones(3), np.array(True))
     np.testing.assert_array_equal(found, [[12, 23, 4], [23, 5, 7]])
+
+
+def test_deconvolution_of_an_empty_image_is_refused_before_its_gradient():
+    sd = SameDiff()
+    x = sd.placeholder("x", "float64", (4, 0, 1))
+    with pytest.raises(ShapeError, match="spatial axis of size 0"):
+        sd.cnn.deconv(x, np.ones((5, 1, 1)), stride=3, padding="valid")
