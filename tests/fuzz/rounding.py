@@ -42,7 +42,8 @@ def noisy_numpy(seed):
 def _rounding_error(op, arrays, sizes, y):
     """A typical error of each element of `y`; None if the op only moves data."""
     limits, mode = finfo(y.dtype), getattr(op, "mode", None)
-    if isinstance(op, Extreme) or op.op_name in _CHOOSING or mode in _CHOOSING:
+    is_choice = isinstance(op, Extreme) or op.op_name in _CHOOSING or mode in _CHOOSING
+    if is_choice and (op.op_name, y.dtype.kind) != ("sign", "c"):
         return np.zeros(y.shape)
     if isinstance(op, Elementwise | Prod):
         factors = arrays[0].size / max(y.size, 1) if isinstance(op, Prod) else 0
@@ -50,7 +51,8 @@ def _rounding_error(op, arrays, sizes, y):
         return (_ULPS + np.sqrt(factors)) * limits.eps * size
     if isinstance(op, Substitution):
         largest = np.where(np.isfinite(y), abs(y), 0).max(-2, keepdims=True, initial=0)
-        return (_ULPS + np.sqrt(y.shape[-2])) * limits.eps * largest
+        error = (_ULPS + np.sqrt(y.shape[-2])) * limits.eps * largest
+        return np.where(np.isfinite(y), error, np.inf)
     if isinstance(op, Sum | Contract | RunningSum | Recurrence | OverlapAdd) or (
         isinstance(op, Scatter) and mode == "add"
     ):
@@ -72,6 +74,8 @@ def _disturbed(y, error, rng):
     def part(x):
         # Equal inputs round alike, so some of the noise is common to all elements.
         moved = x + error * (rng.uniform(-1, 1) + rng.uniform(-1, 1, x.shape))
+        # Where finite terms overflow, their order decides among the infinities and NaN.
+        moved = np.where(np.isinf(error), rng.choice([np.inf, -np.inf, np.nan], x.shape), moved)
         return np.where(moved == 0, rng.choice([0.0, -0.0], x.shape), moved)
 
     if y.dtype.kind != "c":
