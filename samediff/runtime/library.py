@@ -25,6 +25,7 @@ _EXPORTS = """
     new_array new_workspace nonzero parallel poll reserve work
 """
 _ADDRESS = ctypes.c_void_p
+_LARGEST_KEPT_BLOCK = 31 << 20
 
 
 def python_function(name: str, result: Any, *parameters: Any) -> Any:
@@ -50,6 +51,9 @@ class Library:
         self.pool = -(-self._records.ctypes.data // 128) * 128
         # The workers run this code and read these records until the process ends.
         python_function("Py_IncRef", None, ctypes.py_object)(self)
+        # Once glibc has freed a block this large, it keeps freed results for the next call,
+        # instead of having the system clear new pages for them each time.
+        np.empty(_LARGEST_KEPT_BLOCK, np.uint8)
         self._start_workers()
         os.register_at_fork(after_in_child=self._start_workers)
 
