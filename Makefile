@@ -38,8 +38,9 @@ fuzz: .venv/dev.installed
 bench: .venv/dev.installed .venv-peers/installed .venv-newer-peers/installed
 	mkdir -p build
 	$(BIN)/python benchmarks/compare.py --json build/speed.json --frameworks \
-	samediff,samediff-open,jax@$(PEERS),torch@$(PEERS),torch.compile@$(PEERS),jax@$(NEWER_PEERS),pytensor@$(NEWER_PEERS)
+	samediff,jax@$(PEERS),torch@$(PEERS),torch.compile@$(PEERS),jax@$(NEWER_PEERS),pytensor@$(NEWER_PEERS)
 	$(BIN)/python benchmarks/chart.py build/speed.json build/speed.svg
+	$(BIN)/python benchmarks/open_axes.py
 
 .venv-peers/installed:
 	$(PYTHON) -m venv $(@D)

@@ -12,13 +12,12 @@ from compare import fastest_peer, speed_up
 
 
 def table(results):
-    yield "| Workload | samediff, µs | Fastest peer | Its µs | Speed-up | Open batch axis |"
-    yield "|---|--:|---|--:|--:|--:|"
+    yield "| Workload | samediff, µs | Fastest peer | Its µs | Speed-up |"
+    yield "|---|--:|---|--:|--:|"
     for workload, rows in results.items():
         own, peer = rows["samediff"]["call"], fastest_peer(rows)
-        when_open = rows.get("samediff-open", {}).get("call")
         cells = [workload, f"{1e6 * own:,.1f}", peer, f"{1e6 * rows[peer]['call']:,.1f}"]
-        cells += [f"{speed_up(rows):.1f}x", f"{when_open / own - 1:+.0%}" if when_open else ""]
+        cells.append(f"{speed_up(rows):.1f}x")
         yield f"| {' | '.join(cells)} |"
 
 
