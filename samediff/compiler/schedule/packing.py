@@ -53,7 +53,9 @@ def _thrashing_axis(stage: Stage, load: Load, tiling: Tiling) -> Axis | None:
     occupied = depth * max(width, 64, math.gcd(step, 4096))
     is_strided = step > 2 * width
     is_spread_out = is_strided and occupied > SECOND_LEVEL_CACHE // 2
-    is_far_apart = is_strided and depth * step > SECOND_LEVEL_CACHE and reuse >= 4 * _LEAST_REUSE
+    # Vectors that straddle lines are slow to come from the second-level cache, or from beyond it.
+    often = 4 * _LEAST_REUSE * max(SECOND_LEVEL_CACHE // max(depth * step, 1), 1)
+    is_far_apart = is_strided and depth * step > SECOND_LEVEL_CACHE // 4 and reuse >= often
     is_free = load.is_constant and nominal(load.buffer.nbytes) > FIRST_LEVEL_CACHE
     gains = is_spread_out or (tiled[0] is tiling.vector and (is_far_apart or is_free))
     return tiled[0] if gains and reuse >= _LEAST_REUSE else None

@@ -23,6 +23,8 @@ _WORK_FOR_A_CALL = 20_000
 _WORK_FOR_A_BYTE = 10
 _WORK_FOR_A_FAR_BYTE = 120
 _LARGEST_QUANTUM = 32
+# There may be very few open rows, so heavy ones are shared out singly.
+_HEAVIEST_QUANTUM = 10_000_000
 # With fewer vectors of rows, a product would wait for its loads, or for its sums across lanes.
 _VECTORS_IN_A_PRODUCT = 4
 _VECTORS_IN_A_SUM = 32
@@ -86,7 +88,8 @@ def _natural_quantum(region: Region, lanes: int, rows_last: bool) -> int:
 
 def _splits_unevenly(region: Region, threads: int) -> bool:
     if not isinstance(region.rows, int):
-        return region.quantum > 8
+        work = region.quantum * nominal(region.work) / max(nominal(region.rows), 1)
+        return region.quantum > 8 or work > _HEAVIEST_QUANTUM
     return _largest_share(region, threads) * threads > 1.04 * region.rows
 
 
