@@ -37,7 +37,8 @@ def cut_rows(region: Region, threads: int, lanes: int, rows_last: bool) -> None:
     rows, each = max(nominal(region.rows), 1), row_bytes(region)
     largest_quantum = 1 << max(rows // threads, 1).bit_length() - 1
     least_quantum = min(_natural_quantum(region, lanes, rows_last), largest_quantum)
-    needs = [_rows_for_stage(*member, lanes, rows_last) for member in region.members.items()]
+    room = SECOND_LEVEL_CACHE // max(nominal(each), 1)
+    needs = [_rows_for_stage(*member, lanes, rows_last, room) for member in region.members.items()]
     fill = FIRST_LEVEL_CACHE / max(nominal(each), 1) / 2
     wanted = max(fill, _rows_for_overheads(region), least_quantum, *needs)
     tile = 1 << (math.ceil(wanted) - 1).bit_length()
@@ -62,8 +63,8 @@ def _rows_for_overheads(region: Region) -> float:
     return (per_byte * shared + _WORK_FOR_A_CALL * len(region.members)) / per_row
 
 
-def _rows_for_stage(stage: Stage, axis: Axis, lanes: int, rows_last: bool) -> int:
-    """The rows that a stage needs if its vectors lie along them."""
+def _rows_for_stage(stage: Stage, axis: Axis, lanes: int, rows_last: bool, room: int) -> int:
+    """The rows that a stage needs if its vectors lie along them. `room` rows fill the cache."""
     if not rows_last and cuts_across(stage, axis):
         return _SHORTEST_PIECE
     if not stage.sums_products:
@@ -72,7 +73,7 @@ def _rows_for_stage(stage: Stage, axis: Axis, lanes: int, rows_last: bool) -> in
         is_along = rows_last or stage.place.stride_along(axis) == 1
         return _VECTORS_IN_A_PRODUCT * lanes * is_along
     is_along = all(x.stride_along(axis) == 1 for x in stage.loads if x.axes)
-    return _VECTORS_IN_A_SUM * lanes * (is_along and len(stage.place.axes) > 1)
+    return min(_VECTORS_IN_A_SUM * lanes, room // 4) * (is_along and len(stage.place.axes) > 1)
 
 
 def _natural_quantum(region: Region, lanes: int, rows_last: bool) -> int:
