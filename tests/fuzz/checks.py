@@ -5,11 +5,10 @@ import numpy as np
 from samediff import SameDiffError
 from samediff.errors import OutOfRangeError
 from samediff.graph.dtypes import is_inexact
-from tests.fuzz.rounding import distance, noisy_numpy
+from tests.fuzz.rounding import distance, noisy_outcomes
 from tests.fuzz.scripts import Script, made_up
 from tests.fuzz.ways import executor_for
 
-_MOST_NOISY_RUNS = 32
 # How many times the largest effect of the noise a difference may be.
 _MARGIN = 4
 
@@ -29,7 +28,7 @@ def check(source, way="host", differences=False):
     expected = _outcome(reference, feeds)
     if _form(found) == _form(again) != SameDiffError:
         assert all(a.tobytes() == b.tobytes() for a, b in zip(found, again)), "two calls differ"
-    _compare(found, expected, lambda: _outcome(reference, feeds))
+    compare(found, expected, lambda: _outcome(reference, feeds))
     if expected is not SameDiffError:
         _check_types([*script.outputs, *script.updates], expected)
         if directions:
@@ -57,22 +56,26 @@ def _form(outcome):
     return outcome if outcome is SameDiffError else [(y.dtype, y.shape) for y in outcome]
 
 
-def _compare(found, expected, run_reference):
+def compare(found, expected, run_reference):
     """Every difference must be within what noise of the size of rounding errors brings about."""
     comparable = _form(found) == _form(expected)
     if comparable and expected is SameDiffError:
         return
     gaps = list(map(distance, found, expected)) if comparable else []
     allowed = [np.zeros(gap.shape) for gap in gaps]
-    for seed in range(_MOST_NOISY_RUNS):
-        if comparable and all((gap <= most).all() for gap, most in zip(gaps, allowed)):
-            return
-        with noisy_numpy(seed):
-            noisy = run_reference()
+
+    def is_explained():
+        return comparable and all((gap <= most).all() for gap, most in zip(gaps, allowed))
+
+    if is_explained():
+        return
+    for noisy in noisy_outcomes(run_reference):
         if _form(noisy) != _form(expected):  # Rounding decides a size or an error.
             return
         for most, a, b in zip(allowed, *[noisy, expected] * comparable):
             np.maximum(most, _MARGIN * distance(a, b), out=most)
+        if is_explained():
+            return
     assert comparable, f"got {_form(found)}, but NumPy gives {_form(expected)}"
     for i, (gap, most) in enumerate(zip(gaps, allowed)):
         wrong = np.argwhere(gap > most)

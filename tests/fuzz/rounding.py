@@ -3,7 +3,8 @@
 No fixed tolerance suits random graphs: one cancels, and another compares two nearly equal numbers.
 """
 
-from contextlib import contextmanager
+from collections import defaultdict, deque
+from functools import partial
 from unittest import mock
 
 import numpy as np
@@ -21,22 +22,51 @@ _EXACT = ("cast", "ceil", "complex", "floor", "imag", "negative", "real", "rint"
 # These are exact too, but for the sign of a zero.
 _CHOOSING = ("maximum", "minimum", "sign")
 _ULPS = 4
+_PLAIN_RUNS = 32
+_MIRRORED_RUNS = 16
 
 
-@contextmanager
-def noisy_numpy(seed):
-    rng = np.random.default_rng(seed)
+def noisy_outcomes(run):
+    """What `run` gives, time after time, with other noise in the NumPy executor.
 
-    def noisy_evaluate(op, arrays, sizes):
-        results = evaluate(op, arrays, sizes)
-        y = results[0]
-        if not is_inexact(y.dtype) or is_half(y.dtype) or op.op_name in _EXACT:
-            return results
-        error = _rounding_error(op, arrays, sizes, y)
-        return results if error is None else [_disturbed(y, error, rng)]
+    Noise may move a value only one way, since the quiet run has rounding errors of its own. A
+    distance counts both ways, but not one that rounding to half precision hides. So the last runs
+    mirror what the noise did to each value that is about to be rounded so.
+    """
+    for seed in range(_PLAIN_RUNS):
+        yield _run_with(run, partial(_noisy, np.random.default_rng(seed)))
+    unrounded = defaultdict(list)
+    _run_with(run, partial(_recording, unrounded))
+    for seed in range(_MIRRORED_RUNS):
+        quiet = defaultdict(deque, {op: deque(values) for op, values in unrounded.items()})
+        yield _run_with(run, partial(_mirrored, quiet, np.random.default_rng(seed)))
 
-    with mock.patch.object(numpy_executor, "evaluate", noisy_evaluate):
-        yield
+
+def _run_with(run, evaluator):
+    with mock.patch.object(numpy_executor, "evaluate", evaluator):
+        return run()
+
+
+def _noisy(rng, op, arrays, sizes):
+    results = evaluate(op, arrays, sizes)
+    y = results[0]
+    if not is_inexact(y.dtype) or is_half(y.dtype) or op.op_name in _EXACT:
+        return results
+    error = _rounding_error(op, arrays, sizes, y)
+    return results if error is None else [_disturbed(y, error, rng)]
+
+
+def _recording(unrounded, op, arrays, sizes):
+    if op.op_name == "cast" and is_half(op.output.dtype) and arrays[0].dtype.kind == "f":
+        unrounded[op].append(arrays[0])
+    return evaluate(op, arrays, sizes)
+
+
+def _mirrored(quiet, rng, op, arrays, sizes):
+    if quiet[op] and (x := quiet[op].popleft()).shape == arrays[0].shape:
+        shift = arrays[0] - x
+        arrays = [np.where(np.isfinite(shift), x - shift, arrays[0])]
+    return _noisy(rng, op, arrays, sizes)
 
 
 def _rounding_error(op, arrays, sizes, y):
