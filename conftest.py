@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from samediff import SameDiff
-from samediff.compiler.llvm import machine
+from samediff.compiler import target
 from tests.targets import TARGETS, WIDE
 
 _TARGETS = TARGETS | {"wide": WIDE}
@@ -36,7 +36,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 def pytest_configure(config: pytest.Config) -> None:
     if name := config.getoption("target"):
-        machine.host = lambda: _TARGETS[name]
+        target.host = lambda: _TARGETS[name]  # Before the native executor is imported.
     # Keep compiled code out of the user's cache.
     if not hasattr(config, "workerinput"):
         folder = tempfile.TemporaryDirectory(prefix="samediff-tests-")

@@ -7,9 +7,12 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 from timing import once
 
-from samediff.compiler.llvm import machine
-from samediff.compiler.llvm.builder import Builder, Module
+from samediff.compiler.llvm.builder import Builder
+from samediff.compiler.llvm.module import Module
 from samediff.compiler.llvm.values import POINTER
+from samediff.compiler.machine.codegen import object_files
+from samediff.compiler.machine.linking import Loaded
+from samediff.compiler.target import host
 from samediff.cores import thread_count
 from samediff.graph.dtypes import FLOAT32
 
@@ -27,11 +30,11 @@ def multiply_adds(target):
     for place, total in zip(places, sums):
         builder.store(place, total.get())
     builder.module.define(builder, "run")
-    return machine.link(machine.object_code(str(builder.module), target), ["run"])
+    return Loaded(object_files(builder.module.parts(), target), ["run"], {})
 
 
 def main():
-    target, threads = machine.host(), thread_count()
+    target, threads = host(), thread_count()
     code = multiply_adds(target)
     run = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(code["run"])
 

@@ -86,6 +86,10 @@ class GradientError(SameDiffError, ValueError, TypeError):
     """A gradient that does not exist, or that fails its check."""
 
 
+class CompilerError(SameDiffError, RuntimeError):
+    """LLVM could not be run."""
+
+
 class FileFormatError(SameDiffError, ValueError):
     """A file that is damaged, or is not of the format that was asked for."""
 

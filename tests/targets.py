@@ -1,7 +1,6 @@
 """Other processors than the one that runs the tests."""
 
-from samediff.compiler.llvm import machine
-from samediff.compiler.target import Target
+from samediff.compiler.target import Target, host
 
 
 class _Wide(Target):
@@ -10,16 +9,16 @@ class _Wide(Target):
     vector_bytes = 64
 
 
-_HOST = machine.host()
-_SSE2 = frozenset({"64bit", "cmov", "cx8", "fxsr", "mmx", "sse", "sse2"})
-_AVX2 = _SSE2 | {"sse3", "ssse3", "sse4.1", "sse4.2", "crc32", "xsave", "avx", "avx2", "fma"}
+_HOST = host()
+_SSE2 = frozenset({"sse2"})
+_AVX2 = _SSE2 | {"sse3", "ssse3", "sse4.1", "sse4.2", "avx", "avx2", "fma"}
 
-AARCH64 = Target("aarch64-unknown-linux-gnu", "generic", frozenset({"neon"}))
+AARCH64 = Target(frozenset({"neon"}), "aarch64-unknown-linux-gnu")
 # Those whose code can run here.
 TARGETS = {"host": _HOST} | {
-    name: Target(_HOST.triple, "x86-64", features)
+    name: Target(features)
     for name, features in {"avx2": _AVX2, "sse2": _SSE2}.items()
     if features <= _HOST.features
 }
 _SHORTER = TARGETS.get("avx2", _HOST)
-WIDE = _Wide(_SHORTER.triple, _SHORTER.cpu, _SHORTER.features)
+WIDE = _Wide(_SHORTER.features)

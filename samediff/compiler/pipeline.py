@@ -34,5 +34,6 @@ def scheduled_program(plan: Plan, target: Target, threads: int, careful: bool = 
     return program
 
 
-def llvm_text(plan: Plan, target: Target, threads: int, careful: bool = False) -> str:
-    return str(emit_module(plan, scheduled_program(plan, target, threads, careful), target))
+def llvm_texts(plan: Plan, target: Target, threads: int, careful: bool = False) -> list[str]:
+    program = scheduled_program(plan, target, threads, careful)
+    return emit_module(plan, program, target).parts(threads)

@@ -10,7 +10,7 @@ from samediff.runtime.numpy_executor import NumpyExecutor
 
 
 def _native(plan: Plan) -> Executor:
-    # LLVM takes longer to load than all the rest, so it waits for the first compilation.
+    # It would slow the import down, so it waits for the first compilation.
     from samediff.runtime.native_executor import NativeExecutor
 
     return NativeExecutor(plan)

@@ -9,12 +9,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from samediff.compiler.llvm import machine
 from samediff.compiler.llvm.entry import emit_module
 from samediff.compiler.llvm.kernel import CLOCKS
+from samediff.compiler.machine.codegen import object_files
 from samediff.compiler.pipeline import scheduled_program
 from samediff.compiler.printing import format_loops, format_program
 from samediff.compiler.steps import Program, Stage, all_stages
+from samediff.compiler.target import host
 from samediff.graph.dtypes import Array
 from samediff.graph.function import DifferentialFunction
 from samediff.graph.graph import Graph
@@ -22,13 +23,14 @@ from samediff.graph.site import Site
 from samediff.ops.meta_op import Fused, MetaOp
 from samediff.passes.plan import Plan
 from samediff.passes.simplify import simplify
+from samediff.runtime import compiling
 from samediff.runtime.callbacks import Callbacks
 from samediff.runtime.library import library
 from samediff.runtime.native_executor import bind
 
 
 def _program(plan: Plan, careful: bool = False) -> Program:
-    return scheduled_program(plan, machine.host(), library().threads, careful)
+    return scheduled_program(plan, host(), library().threads, careful)
 
 
 def program_text(plan: Plan) -> str:
@@ -93,13 +95,14 @@ class Profile:
 def profile(plan: Plan, arrays: tuple[Array, ...], calls: int, careful: bool = False) -> Profile:
     """Run a copy of the code that has a clock around each kernel. It updates no variable."""
     plan = simplify(Plan(plan.inputs, plan.results, {}, plan.conditions))
-    program, target = _program(plan, careful), machine.host()
+    program, target = _program(plan, careful), host()
     stages = all_stages(program)
     for i, stage in enumerate(stages):
         stage.clock = i
     clocks, callbacks = np.zeros(len(stages) + 1, np.int64), _TimedCallbacks(plan)
-    code = machine.object_code(str(emit_module(plan, program, target)), target)
-    run = bind(plan, code, callbacks, lambda _: None, {CLOCKS: clocks.ctypes.data})
+    with compiling.lock:
+        files = object_files(emit_module(plan, program, target).parts(library().threads), target)
+        run = bind(plan, files, callbacks, lambda _: None, {CLOCKS: clocks.ctypes.data})
     if run(arrays) is None:
         return profile(plan, arrays, calls, careful=True)
     clocks[:], start = 0, time.perf_counter()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import marshal
 import os
 import threading
 from collections.abc import Callable, Iterator
@@ -10,20 +11,17 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
+import llvmlite
 import numpy as np
 
-from samediff.compiler.llvm import machine
-from samediff.compiler.llvm.library import build_library
+from samediff.compiler.llvm.library import ANNEX, CORE, Volume
 from samediff.compiler.llvm.library.pool import RECORD_WORDS, Thread
-from samediff.compiler.target import Target
+from samediff.compiler.machine.linking import Loaded
+from samediff.compiler.target import Target, host
 from samediff.cores import thread_count
 from samediff.runtime import compiling
 from samediff.runtime.disk_cache import cached
 
-_EXPORTS = """
-    accept compute free_workspace list_clear list_get list_holds list_put list_rows list_size
-    new_array new_workspace nonzero parallel poll reserve work
-"""
 _ADDRESS = ctypes.c_void_p
 _LARGEST_KEPT_BLOCK = 31 << 20
 
@@ -33,20 +31,38 @@ def python_function(name: str, result: Any, *parameters: Any) -> Any:
     return ctypes.PYFUNCTYPE(result, *parameters)((name, ctypes.pythonapi))
 
 
-def compiled(description: str, target: Target, llvm_text: Callable[[], str]) -> bytes:
-    key = f"LLVM {machine.LLVM_VERSION} {target}\n{description}"
-    return cached(key, lambda: machine.object_code(llvm_text(), target))
+def compiled(description: str, target: Target, llvm_texts: Callable[[], list[str]]) -> list[bytes]:
+    """Object files, from the disk cache if it has them."""
+
+    def build() -> bytes:
+        from samediff.compiler.machine import codegen  # A hit in the cache need not load it.
+
+        codegen.worker.start()  # It gets ready while the texts are written.
+        return marshal.dumps(codegen.object_files(llvm_texts(), target))
+
+    key = f"llvmlite {llvmlite.__version__} {target}\n{description}"
+    files: list[bytes] = marshal.loads(cached(key, build))
+    return files
+
+
+@cache
+def _loaded(volume: Volume) -> Loaded:
+    files = compiled(volume.names, host(), lambda: volume.texts(host()))
+    return Loaded(files, volume.exports, {})
+
+
+def imports_of(files: list[bytes]) -> dict[str, int]:
+    """The addresses of the library's functions, at least of those that the files name."""
+    needs_annex = any(name.encode() in file for name in ANNEX.exports for file in files)
+    return _loaded(CORE) | (_loaded(ANNEX) if needs_annex else {})
 
 
 class Library:
     def __init__(self) -> None:
-        self.threads, target = pool_size(), machine.host()
-        names = [f"samediff_{name}" for name in _EXPORTS.split()]
-        loaded = machine.link(
-            compiled("library", target, lambda: str(build_library(target))), names
+        self.threads, self._code = pool_size(), _loaded(CORE)
+        self.free_workspace = ctypes.PYFUNCTYPE(None, _ADDRESS)(
+            self._code["samediff_free_workspace"]
         )
-        self.addresses: dict[str, int] = loaded
-        self.free_workspace = ctypes.PYFUNCTYPE(None, _ADDRESS)(loaded["samediff_free_workspace"])
         self._records = np.zeros((self.threads + 1, RECORD_WORDS), np.int64)
         self.pool = -(-self._records.ctypes.data // 128) * 128
         # The workers run this code and read these records until the process ends.
@@ -67,7 +83,7 @@ class Library:
             python_function("PyThread_acquire_lock", ctypes.c_int, _ADDRESS, ctypes.c_int)(lock, 0)
             record[Thread.NUMBER], record[Thread.LOCK] = number, lock
             start = python_function("PyThread_start_new_thread", ctypes.c_ulong, _ADDRESS, _ADDRESS)
-            start(self.addresses["samediff_work"], address)
+            start(self._code["samediff_work"], address)
 
 
 def library() -> Library:

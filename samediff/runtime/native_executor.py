@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from samediff.compiler.llvm import machine
 from samediff.compiler.llvm.library.interpreter import ENTRY, Context
-from samediff.compiler.target import Target
+from samediff.compiler.machine.linking import Loaded
+from samediff.compiler.target import Target, host
 from samediff.graph.dtypes import as_dtype
 from samediff.passes.listing import listing
 from samediff.passes.plan import Plan
@@ -21,6 +21,7 @@ from samediff.runtime.callbacks import Callbacks
 from samediff.runtime.function import Run
 from samediff.runtime.library import (
     compiled,
+    imports_of,
     library,
     loading_meanwhile,
     pool_size,
@@ -33,7 +34,7 @@ _NEW_FROM_DESCR = 94  # The place of PyArray_NewFromDescr in NumPy's table of C 
 
 class NativeExecutor:
     def __init__(self, plan: Plan, target: Target | None = None) -> None:
-        self.plan, self.target = simplify(plan), target or machine.host()
+        self.plan, self.target = simplify(plan), target or host()
         self.run = _load(self.plan, self.target, careful=False)
 
 
@@ -62,28 +63,28 @@ def _load(plan: Plan, target: Target, careful: bool) -> Run:
     threads = pool_size()
     description = f"{threads} threads, careful: {careful}\n{listing(plan)}"
 
-    def generate() -> str:
+    def generate() -> list[str]:
         with loading_meanwhile():
-            from samediff.compiler.pipeline import llvm_text  # A hit in the cache need not load it.
+            from samediff.compiler.pipeline import llvm_texts  # A hit need not load the compiler.
 
-            return llvm_text(plan, target, threads, careful)
+            return llvm_texts(plan, target, threads, careful)
 
     load_careful = cache(lambda: _load(plan, target, careful=True))
     with compiling.lock:
-        code = compiled(description, target, generate)
-        return bind(plan, code, Callbacks(plan), lambda feeds: load_careful()(feeds))
+        files = compiled(description, target, generate)
+        return bind(plan, files, Callbacks(plan), lambda feeds: load_careful()(feeds))
 
 
 def bind(
     plan: Plan,
-    code: bytes,
+    files: list[bytes],
     callbacks: Callable[[int, int], None],
     retry: Run,
     imports: dict[str, int] | None = None,
 ) -> Run:
     """Load a plan's object code as a built-in function."""
     shared = library()
-    loaded = machine.link(code, [ENTRY], shared.addresses | (imports or {}))
+    loaded = Loaded(files, [ENTRY], imports_of(files) | (imports or {}))
     header = {
         Context.ARRAY_TYPE: id(np.ndarray),
         Context.NEW_ARRAY: _numpy_function(_NEW_FROM_DESCR),

@@ -12,7 +12,7 @@ from samediff.passes.expand import expand
 from samediff.passes.simplify import simplify
 
 # Decisions are tested for one processor, whichever runs the tests.
-AVX2 = Target("x86_64-unknown-linux-gnu", "haswell", frozenset({"avx2", "fma"}))
+AVX2 = Target(frozenset({"sse2", "avx2", "fma"}))
 
 
 def function_of(build, shapes, backend="native", dtype="float32"):

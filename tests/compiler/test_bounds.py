@@ -9,7 +9,7 @@ from tests.runtime.processes import start
 
 _SET_UP = """
 from dataclasses import replace
-from samediff.compiler.llvm import machine
+from samediff.compiler.target import host
 from samediff.ops.primitives.indexing import Gather
 from samediff.ops.primitives.lists import ListGet
 from samediff.runtime import library
@@ -22,7 +22,7 @@ x, n = sd.placeholder("x", "float32", (None,)), sd.placeholder("n", "int64", ())
 
 def show(y, count):
     plan = sd.function([x, n], y).executor_for([(5,), ()]).plan
-    checked = NativeExecutor(plan, replace(machine.host(), checked=True))
+    checked = NativeExecutor(plan, replace(host(), checked=True))
     print(checked.run((np.arange(9, dtype=np.float32)[:5], np.array(count)))[0], flush=True)
 """
 

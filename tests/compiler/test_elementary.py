@@ -12,10 +12,12 @@ import pytest
 import scipy.special
 from mpmath import mp
 
-from samediff.compiler.llvm import machine
-from samediff.compiler.llvm.builder import Builder, Module
+from samediff.compiler.llvm.builder import Builder
 from samediff.compiler.llvm.elementary import FUNCTIONS, ULP_BOUNDS
+from samediff.compiler.llvm.module import Module
 from samediff.compiler.llvm.values import POINTER
+from samediff.compiler.machine import codegen
+from samediff.compiler.machine.linking import Loaded
 from samediff.graph.dtypes import FLOAT32, FLOAT64, INT64, Array, DataType
 from tests.targets import AARCH64, TARGETS
 
@@ -46,7 +48,7 @@ def define_loop(module: Module, name: str, dtype: DataType, lanes: Sequence[int]
 def compiled(name: str, dtype: DataType, target: str, *lanes: int) -> Callable[..., Array]:
     module = Module(TARGETS[target])
     symbol = define_loop(module, name, dtype, lanes)
-    library = machine.link(machine.object_code(str(module), module.target), [symbol])
+    library = Loaded(codegen.object_files(module.parts(), module.target), [symbol], {})
 
     def call(*operands: Array) -> Array:
         size = len(operands[0])
@@ -209,7 +211,7 @@ def test_a_scalar_operand_is_spread(name: str, dtype: DataType, lanes: tuple[int
 def test_the_logarithm_of_a_fixed_base_leaves_the_loop() -> None:
     module = Module(TARGETS["host"])
     define_loop(module, "power", FLOAT64, [1, 4])
-    before, _, loop = str(module).partition("= phi")
+    before, _, loop = module.parts()[0].partition("= phi")
     assert "fdiv" in before
     assert "fdiv" not in loop
 
@@ -254,6 +256,6 @@ def test_arm_code_calls_c_only_for_huge_angles(dtype: DataType) -> None:
     module = Module(AARCH64)
     for name in FUNCTIONS:
         define_loop(module, name, dtype, [AARCH64.lanes(dtype)] * (1 + (name in BINARY)))
-    lines = [line.split() for line in machine.assembly(str(module), AARCH64).splitlines()]
+    lines = [line.split() for line in codegen.assembly(*module.parts(), AARCH64).splitlines()]
     called = {words[1].removesuffix("f") for words in lines if words[:1] == ["bl"]}
     assert called == {"sin", "cos", "tan"}

@@ -10,7 +10,7 @@ from unittest import mock
 
 from samediff import SameDiff
 from samediff.compiler import pipeline
-from samediff.compiler.llvm import machine
+from samediff.compiler.machine.codegen import object_files
 from samediff.passes import rewrites, simplify
 from samediff.passes.expand import expand
 from samediff.runtime import compiling, library
@@ -90,7 +90,7 @@ def _native(how, script):
 def _aarch64(script):
     """Its code cannot run here, so the plan that it was compiled from runs on NumPy."""
     plan = simplify.simplify(script.plan)
-    assert machine.object_code(pipeline.llvm_text(plan, AARCH64, 2), AARCH64)
+    assert all(object_files(pipeline.llvm_texts(plan, AARCH64, 2), AARCH64))
     return NumpyExecutor(plan)
 
 

@@ -116,7 +116,7 @@ def test_processes_share_a_folder(folder):
         finish(process)
     assert [path.suffix for path in folder.iterdir()] == [".o", ".o"]  # The library and the graph.
     run("""
-        from samediff.compiler.llvm import machine
-        machine.object_code = None
+        import sys
         assert dense()()
+        assert "samediff.compiler.machine.codegen" not in sys.modules
     """)

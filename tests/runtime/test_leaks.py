@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 
 from samediff import SameDiff
-from samediff.compiler.llvm import machine
 
 _C = ctypes.CDLL(None)
 needs_glibc = pytest.mark.skipif(not hasattr(_C, "mallinfo2"), reason="needs glibc's statistics")
@@ -99,13 +98,6 @@ def test_graphs_that_are_loaded_and_dropped():
 
 
 @needs_glibc
-def test_compiling():
-    """llvmlite keeps 1.5 kB of each pass builder, which cannot be used twice."""
-    text = "define void @f() { ret void }"
-    assert growth(lambda _: machine.object_code(text, machine.host()), 100) < 3000
-
-
-@needs_glibc
 @pytest.mark.slow
 def test_a_million_calls():
     sd = SameDiff()
@@ -119,4 +111,4 @@ def test_a_million_calls():
 @needs_glibc
 @pytest.mark.slow
 def test_ten_thousand_graphs():
-    assert growth(_build_call_and_drop, 8000) < 2000
+    assert growth(_build_call_and_drop, 8000) < 200

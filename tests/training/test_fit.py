@@ -8,8 +8,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from samediff import SameDiff, SameDiffError
 from samediff import training as t
-from samediff.compiler.llvm import machine
 from samediff.compiler.pipeline import scheduled_program
+from samediff.compiler.target import host
 from samediff.errors import NonFiniteError
 from samediff.training import data as data_module
 from samediff.training.objective import Objective
@@ -44,7 +44,7 @@ def test_a_short_batch_needs_no_second_compilation_and_weights_change_in_place()
     step = LocalStep(sd.training_state, Objective(sd.graph, t.TrainingConfig()), "native", [])
     full, short = (step.functions["x", "y"].executor_for([(n, 4), (n,)]) for n in (16, 2))
     assert full is short
-    assert not scheduled_program(full.plan, machine.host(), 1).write_back
+    assert not scheduled_program(full.plan, host(), 1).write_back
 
 
 def orders(seed=0, **settings):

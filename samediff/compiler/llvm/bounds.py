@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from samediff.compiler.llvm.builder import Builder, Module
+from samediff.compiler.llvm.builder import Builder
 from samediff.compiler.llvm.library.records import get
 from samediff.compiler.llvm.library.workspace import Slot, Workspace
+from samediff.compiler.llvm.module import Module
 from samediff.compiler.llvm.places import Places, Whole
 from samediff.compiler.llvm.values import POINTER, Value
 from samediff.compiler.steps import Repeat, RuntimeCall

@@ -14,49 +14,12 @@ from typing import Any
 
 import numpy as np
 
+from samediff.compiler.llvm.module import Module
 from samediff.compiler.llvm.values import POINTER, Operand, Value, is_float, literal, llvm_type
-from samediff.compiler.target import Target
 from samediff.graph.dtypes import BOOL, INT32, INT64, DataType
 
 BYTE: DataType = np.dtype("uint8")
 _RARELY = ', !prof !{!"branch_weights", i32 1, i32 2000}'
-
-
-class Module:
-    """A unit of compilation. Functions with the same text are defined once."""
-
-    def __init__(self, target: Target) -> None:
-        self.target = target
-        self.types: dict[str, str] = {}
-        self.declarations: dict[str, str] = {}
-        # The names of the kernels so far, by what their code depends on.
-        self.kernels: dict[object, str] = {}
-        self._definitions: list[str] = []
-        self._names: dict[str, str] = {}
-
-    def define(self, function: Builder, name: str | None = None, inline: bool = False) -> str:
-        """Add a function, which is exported if it is given a name."""
-        parameters, body = function.text()
-        attributes = "alwaysinline" if inline else "noinline"
-        key = f"({parameters}) {attributes} #0 {{\n{body}\n}}"
-        if name is None and key in self._names:
-            return self._names[key]
-        linkage, name = ("", name) if name else ("internal ", f"local{len(self._names)}")
-        self._names[key] = name
-        self._definitions.append(f"define {linkage}{function.result_type} @{name}{key}")
-        self.declarations[name] = ""
-        return name
-
-    def add_global(self, name: str, type_and_value: str) -> None:
-        self.declarations[name] = f"@{name} = {type_and_value}"
-
-    def __str__(self) -> str:
-        width = 8 * self.target.vector_bytes
-        vectors = f'"min-legal-vector-width"="{width}" "prefer-vector-width"="{width}"'
-        attributes = f'attributes #0 = {{ nounwind "probe-stack"="inline-asm" {vectors} }}'
-        types = (f"{name} = type {type}" for name, type in self.types.items())
-        lines = [f'target triple = "{self.target.triple}"', *types, *self.declarations.values()]
-        return "\n".join([*lines, *self._definitions, attributes])
 
 
 class Region:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from samediff.compiler.calls import numbered_ops
 from samediff.compiler.expressions import substitute_tasks
-from samediff.compiler.llvm.builder import BYTE, Builder, Module
+from samediff.compiler.llvm.builder import BYTE, Builder
 from samediff.compiler.llvm.library.interpreter import (
     ENTRY,
     TUPLE_ITEMS,
@@ -17,6 +17,7 @@ from samediff.compiler.llvm.library.interpreter import (
     Context,
 )
 from samediff.compiler.llvm.library.records import get, get_pointer, put
+from samediff.compiler.llvm.module import Module
 from samediff.compiler.llvm.places import Layout, Places, Status, Whole
 from samediff.compiler.llvm.program import ProgramEmitter
 from samediff.compiler.llvm.values import POINTER, Value

@@ -13,8 +13,9 @@ from samediff.compiler.expressions import Buffer
 from samediff.compiler.fingerprint import fingerprint
 from samediff.compiler.llvm.addressing import across_lanes
 from samediff.compiler.llvm.bounds import CheckedBuilder
-from samediff.compiler.llvm.builder import Builder, Module, Variable
+from samediff.compiler.llvm.builder import Builder, Variable
 from samediff.compiler.llvm.loops import Loops, Terms
+from samediff.compiler.llvm.module import Module
 from samediff.compiler.llvm.operations import OPERATIONS
 from samediff.compiler.llvm.tile import Piece, Point, Tile
 from samediff.compiler.llvm.values import POINTER, Value, is_float

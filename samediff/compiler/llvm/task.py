@@ -6,9 +6,10 @@ from collections.abc import Sequence
 
 from samediff.compiler.expressions import Buffer
 from samediff.compiler.llvm.addressing import size_value
-from samediff.compiler.llvm.builder import Builder, Module
+from samediff.compiler.llvm.builder import Builder
 from samediff.compiler.llvm.kernel import Kernel, emit_kernel
 from samediff.compiler.llvm.library.records import get, get_pointer, new_record
+from samediff.compiler.llvm.module import Module
 from samediff.compiler.llvm.values import POINTER, Value
 from samediff.compiler.steps import Region, Stage, symbols_of
 from samediff.graph.dtypes import INT64

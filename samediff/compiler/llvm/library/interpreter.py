@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from enum import IntEnum
 
-from samediff.compiler.llvm.builder import Builder, Module
+from samediff.compiler.llvm.builder import Builder
 from samediff.compiler.llvm.library.records import exported, get, get_pointer, give_if
+from samediff.compiler.llvm.module import Module
 from samediff.compiler.llvm.values import POINTER, Value
 from samediff.graph.dtypes import INT32, INT64
 

@@ -8,9 +8,10 @@ from __future__ import annotations
 
 from enum import IntEnum
 
-from samediff.compiler.llvm.builder import Builder, Module
+from samediff.compiler.llvm.builder import Builder
 from samediff.compiler.llvm.library.records import exported, get, get_pointer, give_if, put
 from samediff.compiler.llvm.library.workspace import Workspace
+from samediff.compiler.llvm.module import Module
 from samediff.compiler.llvm.values import POINTER, Value
 from samediff.graph.dtypes import INT32, INT64
 from samediff.ops.primitives.lists import FIRST_VERSION_BITS

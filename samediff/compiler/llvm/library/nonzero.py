@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from samediff.compiler.llvm.addressing import lanes_below
-from samediff.compiler.llvm.builder import Module
 from samediff.compiler.llvm.library.records import exported, put
+from samediff.compiler.llvm.module import Module
 from samediff.compiler.llvm.values import POINTER
 from samediff.graph.dtypes import BOOL, INT64
 

@@ -9,8 +9,9 @@ from __future__ import annotations
 
 from enum import IntEnum
 
-from samediff.compiler.llvm.builder import Builder, Module
+from samediff.compiler.llvm.builder import Builder
 from samediff.compiler.llvm.library.records import exported, get, get_pointer, put
+from samediff.compiler.llvm.module import Module
 from samediff.compiler.llvm.values import POINTER, Value
 from samediff.graph.dtypes import BOOL, INT32, INT64
 

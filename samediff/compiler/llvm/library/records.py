@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from enum import IntEnum
 
-from samediff.compiler.llvm.builder import Builder, Module
+from samediff.compiler.llvm.builder import Builder
+from samediff.compiler.llvm.module import Module
 from samediff.compiler.llvm.values import POINTER, Value
 from samediff.graph.dtypes import INT64, DataType
 

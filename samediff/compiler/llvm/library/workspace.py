@@ -5,8 +5,8 @@ from __future__ import annotations
 import sys
 from enum import IntEnum
 
-from samediff.compiler.llvm.builder import Module
 from samediff.compiler.llvm.library.records import exported, get, get_pointer, give_if, put
+from samediff.compiler.llvm.module import Module
 from samediff.compiler.llvm.values import POINTER
 from samediff.graph.dtypes import INT32, INT64
 

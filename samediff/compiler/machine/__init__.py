@@ -1,0 +1,1 @@
+"""LLVM text to object code, and object code to addresses in this process."""
