@@ -16,7 +16,7 @@ from samediff.graph.graph import Graph
 from samediff.graph.replay import Body, Replayer
 from samediff.graph.traversal import ancestors
 from samediff.graph.variable import SDVariable, VariableType
-from samediff.runtime.feeds import converted_feeds, require_inputs
+from samediff.runtime.feeds import FeedReader, require_inputs
 from samediff.runtime.function import Function
 from samediff.runtime.session import Session
 
@@ -55,7 +55,7 @@ def check_gradients(
 ) -> None:
     """Raise at the first element whose two gradients differ by more than both tolerances."""
     require_inputs(list(feeds), losses)
-    values = dict(zip(feeds, converted_feeds(list(feeds), list(feeds.values()))))
+    values = dict(zip(feeds, FeedReader(list(feeds)).checked(list(feeds.values()))))
     ops, leaves = ancestors(losses)
     for x in wrt:
         if x.creator is not None or (x.value is None and x not in values):

@@ -22,7 +22,7 @@ from samediff.graph.site import Site
 from samediff.graph.variable import SDVariable
 from samediff.ops.primitives.control import Loop
 from samediff.passes.plan import Request
-from samediff.runtime.feeds import converted_feeds, require_inputs
+from samediff.runtime.feeds import FeedReader, require_inputs
 
 # The primitives of gradient rules, by the arithmetic that a reader knows them as.
 _PLAIN_NAMES = {
@@ -130,7 +130,7 @@ def explain_nan(
     subjects += [(f"the gradient for {x.label}", g) for x, g in zip(wrt, found)]
     request = Request(list(feeds), [y for _, y in subjects], {}, training)
     require_inputs(request.inputs, request.outputs)
-    tape = Tape(request, converted_feeds(request.inputs, list(feeds.values())), checkpoints)
+    tape = Tape(request, FeedReader(request.inputs).checked(list(feeds.values())), checkpoints)
     with np.errstate(all="ignore"):
         for (subject, _), result in zip(subjects, tape.results):
             faulty, nans = ~np.isfinite(result), int(np.isnan(result).sum())

@@ -83,10 +83,10 @@ def broadcast_shapes(*shapes: Shape) -> Shape:
 
 def _broadcast_axes(a: Dim, b: Dim) -> Dim:
     """Either of two fed axes may turn out to be 1, so a size read off the result must name both."""
-    axes = {*_fed_axes(a), *_fed_axes(b)}
-    if current_scope().root.expands or not (_fed_axes(a) and _fed_axes(b)):
+    if current_scope().root.expands or not (left := _fed_axes(a)) or not (right := _fed_axes(b)):
         return clearer(a, b)
-    return common_size(*(x.size for x in sorted(axes, key=lambda x: (not x.name, x.serial))))
+    axes = sorted({*left, *right}, key=lambda x: (not x.name, x.serial))
+    return common_size(*(x.size for x in axes))
 
 
 def _fed_axes(size: Dim) -> list[Symbol]:

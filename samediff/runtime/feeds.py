@@ -31,30 +31,32 @@ class FeedReader:
             )
         return tuple(map(convert, values, self._dtypes, self._roles))
 
+    def checked(self, values: Sequence[Any]) -> tuple[Array, ...]:
+        """The converted arrays, once their shapes are seen to fit."""
+        arrays = self.converted(values)
+        self.require_shapes(arrays)
+        return arrays
 
-def converted_feeds(inputs: Sequence[SDVariable], values: Sequence[Any]) -> tuple[Array, ...]:
-    """`values` as arrays of the inputs' dtypes, once their shapes are seen to fit."""
-    arrays = FeedReader(inputs).converted(values)
-    seen: dict[Dim, tuple[int, SDVariable]] = {}
-    for x, array in zip(inputs, arrays):
-        if x.type.sizes is None:
-            continue
-        if array.ndim != x.ndim or any(
-            isinstance(want, int) and want != have for want, have in zip(x.sizes, array.shape)
-        ):
-            raise FeedShapeError(
-                f"the feed for {x.label} has shape {format_shape(array.shape)},"
-                f" but {format_shape(x.sizes)} is declared"
-            )
-        for size, have in zip(x.sizes, array.shape):
-            first, where = seen.setdefault(size, (have, x))
-            if first != have:
-                axis = repr(axis_name(size)) if axis_name(size) else "that they share"
+    def require_shapes(self, arrays: Sequence[Array]) -> None:
+        seen: dict[Dim, tuple[int, SDVariable]] = {}
+        for x, array in zip(self._inputs, arrays):
+            if x.type.sizes is None:
+                continue
+            if array.ndim != x.ndim or any(
+                isinstance(want, int) and want != have for want, have in zip(x.sizes, array.shape)
+            ):
                 raise FeedShapeError(
-                    f"axis {axis} has size {first} in the feed for {where.label},"
-                    f" but {have} in that for {x.label}"
+                    f"the feed for {x.label} has shape {format_shape(array.shape)},"
+                    f" but {format_shape(x.sizes)} is declared"
                 )
-    return arrays
+            for size, have in zip(x.sizes, array.shape):
+                first, where = seen.setdefault(size, (have, x))
+                if first != have:
+                    axis = repr(axis_name(size)) if axis_name(size) else "that they share"
+                    raise FeedShapeError(
+                        f"axis {axis} has size {first} in the feed for {where.label},"
+                        f" but {have} in that for {x.label}"
+                    )
 
 
 def fed_placeholder(graph: Graph, key: Reference) -> SDVariable:

@@ -18,7 +18,7 @@ from samediff.ops.meta_op import MetaOp
 from samediff.passes.expand import expand
 from samediff.passes.plan import Plan, Request
 from samediff.runtime import compiling
-from samediff.runtime.feeds import FeedReader, converted_feeds, require_inputs
+from samediff.runtime.feeds import FeedReader, require_inputs
 
 if TYPE_CHECKING:
     from samediff.runtime.inspection import Profile
@@ -88,14 +88,22 @@ class Function:
         return f"<Function ({inputs}) -> {', '.join(y.name for y in self.request.outputs)}>"
 
     def _convert_and_run(self, values: tuple[Any, ...]) -> tuple[Array, ...]:
-        is_current = self._version == self._graph.version
-        values = self._feeds.converted(values) if is_current else values
-        results = self._run(values) if is_current else None
-        while results is None:
-            arrays = converted_feeds(self.request.inputs, values)
-            self._run = run = self.executor_for([array.shape for array in arrays]).run
-            results = run(arrays)
-        return results
+        while True:  # More than once only if another thread edits the graph meanwhile.
+            feeds = self._current_feeds()
+            arrays = feeds.converted(values)
+            if (results := self._run(arrays)) is None:
+                feeds.require_shapes(arrays)
+                self._run = run = self.executor_for([array.shape for array in arrays]).run
+                results = run(arrays)
+            if results is not None:
+                return results
+
+    def _current_feeds(self) -> FeedReader:
+        """An edit may have changed the inputs' dtypes, and makes the compiled code stale."""
+        if self._version != self._graph.version:
+            with compiling.lock:
+                self._start_over()
+        return self._feeds
 
     def executor_for(self, shapes: Sequence[tuple[int, ...]]) -> Executor:
         """The most general variant that takes feeds of these shapes, compiled if it is new."""
@@ -150,17 +158,15 @@ class Function:
         """The time of the native code on these feeds, by kernel and by line. Nothing is updated."""
         from samediff.runtime import inspection
 
-        feeds = converted_feeds(self.request.inputs, arrays)
+        feeds = self._current_feeds().checked(arrays)
         return inspection.profile(self._plan_like(feeds), feeds, max(calls, 1))
 
     def _plan_like(self, values: Sequence[Any]) -> Plan:
-        inputs = self.request.inputs
         if not values:
-            return expand(self.request, [(None,) * x.ndim for x in inputs])
+            return expand(self.request, [(None,) * x.ndim for x in self.request.inputs])
+        shapes = [array.shape for array in self._current_feeds().checked(values)]
         with compiling.lock:
-            if self._version != self._graph.version:
-                self._start_over()
-            return self._plan_for([array.shape for array in converted_feeds(inputs, values)])[1]
+            return self._plan_for(shapes)[1]
 
     def _in_other_mode(self) -> Function:
         if self._other_mode is None:
