@@ -21,7 +21,7 @@ from samediff.graph.dtypes import (
 from samediff.graph.function import DifferentialFunction
 from samediff.graph.shapes import broadcast_shapes
 from samediff.graph.sizes import product
-from samediff.graph.variable import SDVariable
+from samediff.graph.variable import SDVariable, constant
 from samediff.ops.base.indexing import positions
 from samediff.ops.base.shaping import moveaxis
 from samediff.ops.control_flow import scan
@@ -30,7 +30,15 @@ from samediff.ops.primitives.control import branch
 from samediff.ops.primitives.elementary import erf
 from samediff.ops.primitives.elementwise import Cast, Elementwise
 from samediff.ops.primitives.indexing import Gather, Scatter, iota
-from samediff.ops.primitives.movement import OverlapAdd, Pad, Windows, broadcast, filled, reshaped
+from samediff.ops.primitives.movement import (
+    Broadcast,
+    OverlapAdd,
+    Pad,
+    Windows,
+    broadcast,
+    filled,
+    reshaped,
+)
 from samediff.ops.primitives.reduction import Contract, Extreme, Recurrence, Reduce, RunningSum
 from samediff.ops.sizes import size_value
 from samediff.passes.workbench import Outputs, Workbench
@@ -155,11 +163,22 @@ def _gather(op: Gather, x: SDVariable, *indices: SDVariable) -> Any:
 def _scatter(op: Scatter, x: SDVariable, updates: SDVariable, *indices: SDVariable) -> Any:
     """To one vector of places, with a whole row of updates for each."""
     shape, row = broadcast_shapes(*(i.sizes for i in indices)), x.sizes[len(indices) :]
+    if product(shape + row) == 0:
+        return x
+    if not indices:
+        return op(x[None], updates, constant(0, INT64))[0]
     if len(indices) == len(shape) == 1 and updates.ndim == x.ndim:
         return None
     rows, places = _rows_of(x, indices)
     updates = reshaped(broadcast(updates, shape + row), (product(shape), *row))
     return reshaped(op(rows, updates, reshaped(places, (product(shape),))), x.sizes)
+
+
+def _broadcast(op: Broadcast, x: SDVariable) -> Any:
+    """onnxruntime drops an Expand to a constant shape if it only turns an axis of 1 into 0."""
+    if 0 not in op.shape or not all(isinstance(n, int) for n in op.shape):
+        return None
+    return constant(np.zeros(op.output.shape), x.dtype)
 
 
 def _window_places(op: Windows | OverlapAdd, windows: SDVariable, rank: int) -> list[SDVariable]:
@@ -223,6 +242,7 @@ def _contract(op: Contract, a: SDVariable, b: SDVariable) -> Any:
 
 
 _RULES: dict[type, Callable[..., Any]] = {
+    Broadcast: _broadcast,
     Contract: _contract,
     Gather: _gather,
     OverlapAdd: _overlap_add,

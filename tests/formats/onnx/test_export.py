@@ -8,6 +8,7 @@ import pytest
 
 from samediff import SameDiff, import_onnx
 from samediff.errors import UnsupportedError, UnsupportedOpsError
+from samediff.ops.primitives.indexing import Scatter
 from tests.formats.onnx.exports import assert_exports, assert_same, onnx, session_for
 from tests.ops.table import SINGLE, Built, all_cases, normal
 
@@ -85,6 +86,18 @@ def test_zero_cotangents_stay_zero(sd, path):
     feed = {"x": np.float32([[-1, 4], [np.inf, np.nan]])}
     assert all(np.isfinite(g).all() for g in sd.output(feed, *gradients).values())
     assert_exports(sd, path, [*gradients, x.max(1), x, w], feed)
+
+
+def test_scatters_and_broadcasts_of_nothing(sd, path):
+    x = sd.placeholder("x", "float32", (3, 2))
+    outputs = [
+        x[:, :0].at[np.array([1])].add(1.0),
+        x.at[np.zeros(0, int)].set(x[:1]),
+        Scatter(mode="add")(x, 2 * x),
+        np.concatenate([np.broadcast_to(x[:1], (0, 2)), x]),
+        np.broadcast_to(x[:, :1], (3, 0)).sum(1),
+    ]
+    assert_exports(sd, path, outputs, *feeds((3, 2)))
 
 
 def test_what_onnx_lacks_is_listed_and_nothing_is_written(sd, path):
