@@ -8,7 +8,7 @@ from functools import partial
 from samediff.autodiff.cotangents import Cotangents
 from samediff.autodiff.engine import backpropagate, influenced, influencing, pull_back
 from samediff.graph.composite import CustomGradient
-from samediff.graph.dtypes import FLOAT64, INT64
+from samediff.graph.dtypes import FLOAT64, INT64, is_inexact
 from samediff.graph.replay import Alias, Body, Replayer, alias
 from samediff.graph.sizes import ceil_divide, sources
 from samediff.graph.traversal import ancestors
@@ -18,16 +18,13 @@ from samediff.ops.primitives import elementary
 from samediff.ops.primitives.arithmetic import chain, minimum
 from samediff.ops.primitives.base import LibraryCall, Primitive
 from samediff.ops.primitives.control import Branch, Loop, branch, loop, revealed_inside
+from samediff.ops.primitives.elementwise import Elementwise
 from samediff.ops.primitives.indexing import Check, Gather, Scatter
 from samediff.ops.primitives.lists import zeros_of
 from samediff.ops.primitives.movement import Slice
 from samediff.ops.primitives.reduction import Contract, Reduce
+from samediff.ops.primitives.weights import weight_of
 from samediff.ops.sizes import revealed_size, size_value
-
-# exp, tanh and the like.
-_COSTLY = {
-    function.op_class for function in vars(elementary).values() if hasattr(function, "op_class")
-}
 
 
 @pull_back.register
@@ -173,8 +170,10 @@ def _outside(
 def _worth_keeping(x: SDVariable) -> bool:
     """Whether a value of the forward body is taped: state, costly results and custom ops'."""
     op = x.creator
-    if op is None or isinstance(op, Contract | Reduce | LibraryCall) or type(op) in _COSTLY:
+    if op is None or isinstance(op, Contract | Reduce | LibraryCall):
         return True
+    if isinstance(op, Elementwise):  # Integers are mostly indices, which the compiler sees through.
+        return is_inexact(x.dtype) and weight_of(op.op_name) >= weight_of("sqrt")
     if isinstance(op, Gather):  # Otherwise all that it picks from would have to be kept.
         return op.args[0].scope is op.scope
     passes_on = isinstance(op, Alias | Check | CustomGradient)

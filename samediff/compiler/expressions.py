@@ -25,7 +25,7 @@ from samediff.graph.sizes import (
     terms_of,
     unknowns,
 )
-from samediff.passes.weights import weight_of
+from samediff.ops.primitives.weights import weight_of
 
 # With which sign each operand of a sum counts.
 SIGNS = {"add": (1, 1), "subtract": (1, -1), "negative": (-1,)}

@@ -30,8 +30,8 @@ from samediff.ops.primitives.movement import (
     Windows,
 )
 from samediff.ops.primitives.reduction import Contract, Recurrence, Reduce, RunningSum
+from samediff.ops.primitives.weights import weight_of
 from samediff.passes.plan import Plan
-from samediff.passes.weights import weight_of
 
 VIEWS = (Reshape, Permute, Broadcast, Slice, Windows, Check, Barrier, Fused)
 SOURCES = (Iota, SizeValue, EmptyList)

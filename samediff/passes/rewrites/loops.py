@@ -19,8 +19,8 @@ from samediff.ops.primitives.elementwise import Elementwise
 from samediff.ops.primitives.indexing import Gather, Iota, SizeValue, iota
 from samediff.ops.primitives.movement import Broadcast, Movement, flipped
 from samediff.ops.primitives.reduction import Contract
+from samediff.ops.primitives.weights import weight_of
 from samediff.passes.rewrites.registry import made_by, rewrite
-from samediff.passes.weights import weight_of
 
 # How much more memory than its operand a result may take, when it is kept for all steps.
 _MOST_GROWTH = 16
