@@ -65,7 +65,8 @@ def eigvalsh(a: Floating, UPLO: str = "L") -> SDVariable:
 def eig(a: Floating) -> EigResult:
     """The eigenvalues (..., n) and unit eigenvectors, as columns, of a (..., n, n).
 
-    Both are always complex, because a dtype cannot depend on data.
+    Both are always complex, because a dtype cannot depend on data. If `a` is defective, a gradient
+    through the vectors is NaN.
     """
     return EigResult(*Eig()(square(a)))
 

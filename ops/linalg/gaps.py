@@ -28,10 +28,19 @@ from samediff.ops.primitives.movement import broadcast, filled
 Gaps = Callable[[SDVariable], SDVariable]
 
 # How far apart LAPACK may leave equal values, in units of the largest one's last place.
-_ROUNDING = 32
+ROUNDING = 32
 
 # While one limit is being found others count as constants, or the graph would grow exponentially.
 _finding_limit: ContextVar[bool] = ContextVar("samediff_finding_limit", default=False)
+
+
+def is_finding_limit() -> bool:
+    return _finding_limit.get()
+
+
+def moving_apart(values: SDVariable) -> SDVariable:
+    """A direction in which each of the values has a speed of its own."""
+    return broadcast(iota(values.sizes[-1], values.dtype) + 1, values.sizes)
 
 
 def differences(values: SDVariable) -> SDVariable:
@@ -49,7 +58,7 @@ def by_column(values: SDVariable) -> SDVariable:
 def resolution(values: SDVariable) -> SDVariable:
     """The size (..., 1) up to which a value or a gap is rounding error."""
     largest = abs(values).max(-1, keepdims=True, initial=0)
-    return _ROUNDING * float(finfo(values.dtype).eps) * largest
+    return ROUNDING * float(finfo(values.dtype).eps) * largest
 
 
 def over_gaps(
@@ -61,16 +70,16 @@ def over_gaps(
         where(is_closed, 0, chain_quotient(numerator, gaps(values)))
         for (numerator, gaps), is_closed in zip(terms, closed)
     ]
-    if is_unused(g_values) or _finding_limit.get():
+    if is_unused(g_values) or is_finding_limit():
         return quotients
-    apart = broadcast(iota(values.sizes[-1], values.dtype) + 1, values.sizes)
+    apart = moving_apart(values)
     opening = [is_closed & (gaps(apart) != 0) for (_, gaps), is_closed in zip(terms, closed)]
 
     def limits() -> list[SDVariable]:
-        rates = _rates([numerator for numerator, _ in terms], values, apart)
+        moving = rates([numerator for numerator, _ in terms], values, apart)
         return [
             where(opens, chain_quotient(rate, gaps(apart)), 0)
-            for (_, gaps), opens, rate in zip(terms, opening, rates)
+            for (_, gaps), opens, rate in zip(terms, opening, moving)
         ]
 
     repeated = stack([opens.any() for opens in opening]).any()
@@ -78,14 +87,14 @@ def over_gaps(
     return [quotient + _limit_at_gap(limit) for quotient, limit in zip(quotients, found)]
 
 
-def _rates(
+def rates(
     numerators: Sequence[SDVariable], values: SDVariable, direction: SDVariable
 ) -> Sequence[SDVariable]:
     """How fast the numerators change as the values move; NaN if they have no derivative."""
     token = _finding_limit.set(True)
     try:
-        rates: Sequence[SDVariable] = differentiation["jvp"](numerators, [values], [direction])
-        return rates
+        found: Sequence[SDVariable] = differentiation["jvp"](numerators, [values], [direction])
+        return found
     except GradientError:
         return [filled(math.nan, x.sizes, x.dtype) for x in numerators]
     finally:
@@ -99,4 +108,4 @@ def _limit_at_gap(x: SDVariable) -> SDVariable:
 
 @_limit_at_gap.gradient
 def _(g: SDVariable, y: SDVariable, x: SDVariable) -> SDVariable | None:
-    return None if _finding_limit.get() else g
+    return None if is_finding_limit() else g

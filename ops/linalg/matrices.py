@@ -46,7 +46,9 @@ def identity_matrix(n: Dim, dtype: DataType) -> SDVariable:
     return (diagonal_numbers(n, n) == 0).astype(dtype)
 
 
-def by_triangle(below: SDVariable, on: SDVariable | int, above: SDVariable | int = 0) -> SDVariable:
+def by_triangle(
+    below: SDVariable, on: SDVariable | float, above: SDVariable | int = 0
+) -> SDVariable:
     """Matrices shaped like `below` whose three parts, split at the diagonal, come from these."""
     number = diagonal_numbers(*below.sizes[-2:])
     return where(number < 0, below, where(number == 0, on, above))

@@ -20,6 +20,7 @@ from samediff.graph.variable import SDVariable
 from samediff.ops.base.shaping import concat
 from samediff.ops.base.triangles import triangle
 from samediff.ops.linalg import kernels, lapack
+from samediff.ops.linalg.defective import mended_where_defective
 from samediff.ops.linalg.gaps import Gaps, by_column, differences, over_gaps, sums
 from samediff.ops.linalg.matrices import (
     adjoint_of,
@@ -138,11 +139,13 @@ class Eig(Spectrum):
         (w, v), (gw, gv) = self.outputs, grads
         dual = adjoint_of(inverse_by_lu(v, *kernels.lu(v)[:2]))
         if is_unused(gv):
-            return [_from_values(dual, gw, adjoint_of(v))]
-        # The vectors have length 1, so they cannot move along themselves.
-        across = gv - chain(chain(gv, v).real.sum(-2, keepdims=True), conjugated(v))
-        (turns,) = over_gaps(w, gw, [(chain_left(adjoint_of(v), across), differences)])
-        return [chain_between(dual, _with_diagonal(turns, gw), adjoint_of(v))]
+            ga = _from_values(dual, gw, adjoint_of(v))
+        else:
+            # The vectors have length 1, so they cannot move along themselves.
+            across = gv - chain(chain(gv, v).real.sum(-2, keepdims=True), conjugated(v))
+            (turns,) = over_gaps(w, gw, [(chain_left(adjoint_of(v), across), differences)])
+            ga = chain_between(dual, _with_diagonal(turns, gw), adjoint_of(v))
+        return [mended_where_defective(ga, self.args[0], (w, v, dual), grads)]
 
 
 class Svd(Spectrum):

@@ -278,6 +278,68 @@ def test_eig_at_a_repeated_value(sd):
     np.testing.assert_allclose(found, differences_of(weighted(scipy.linalg.expm), a), atol=1e-7)
 
 
+def similar_to(a):
+    basis = invertible(n=len(a))
+    return basis @ a @ la.inv(basis)
+
+
+SHEAR = np.array([[1.0, 1], [0, 1]])
+DEFECTIVE = [
+    SHEAR,
+    SHEAR - np.eye(2),
+    np.float32([[2, 1], [-1, 0]]),
+    (1 + 2j) * SHEAR,
+    scipy.linalg.block_diag(SHEAR, 3, -2 * SHEAR.T),
+    similar_to(scipy.linalg.block_diag(SHEAR, 1, -1)),
+]
+DEEPLY_DEFECTIVE = [np.eye(4, k=1), similar_to(np.eye(6) + np.eye(6, k=1))]
+
+
+def spectral_gradient(function, a):
+    return gradient_of(SameDiff("numpy"), lambda x: function(la.eigvals(x)).real, a)
+
+
+@pytest.mark.parametrize("a", DEFECTIVE)
+def test_smooth_functions_of_the_eigenvalues_of_a_defective_matrix(a):
+    expected, near = scipy.linalg.expm(a), 1e4 * np.finfo(a.dtype).eps
+    np.testing.assert_allclose(spectral_gradient(np.exp, a), adjoint(expected), near, near)
+    np.testing.assert_allclose(spectral_gradient(np.square, a), 2 * adjoint(a), near, near)
+
+
+@pytest.mark.parametrize("a", DEFECTIVE + DEEPLY_DEFECTIVE)
+def test_the_eigenvalues_of_a_defective_matrix_sum_to_its_trace(a):
+    near = 100 * np.finfo(a.dtype).eps
+    np.testing.assert_allclose(spectral_gradient(np.sum, a), np.eye(len(a)), atol=near)
+
+
+@pytest.mark.parametrize(
+    ("function", "a"),
+    [
+        (lambda w: w[0], SHEAR),
+        (lambda w: abs(w) ** 2, SHEAR),
+        *((np.exp, a) for a in DEEPLY_DEFECTIVE),
+    ],
+)
+def test_a_gradient_that_a_defective_matrix_hides_is_nan(function, a):
+    assert np.isnan(spectral_gradient(function, a)).all()
+
+
+def test_defective_matrices_in_a_batch(sd):
+    a = np.array([[[1.0, 1, 2], [0, 1, 3], [0, 0, 4]], np.eye(3, k=1), normal(3, 3)])
+
+    def largest(x):
+        return la.eigvals(x).real.max(-1)[::2]
+
+    np.testing.assert_allclose(gradient_of(sd, largest, a), differences_of(largest, a), atol=1e-7)
+    assert np.isnan(gradient_of(sd, lambda x: abs(la.eig(x).eigenvectors), SHEAR)).all()
+
+
+def test_a_badly_scaled_matrix_is_not_taken_for_a_defective_one():
+    companion = np.array([[3e15, -2e30], [1, 0]])
+    found = spectral_gradient(lambda w: w.real.max(), companion)
+    np.testing.assert_allclose(found, [[2, 1e-15], [-2e30 / 1e15, -1]])
+
+
 def test_the_limit_at_repeated_values_holds_in_every_transformation(sd):
     """At the identity a square root moves by half of the symmetric part."""
     x, e = sd.var("a", np.eye(3)), normal(3, 3)
