@@ -5,21 +5,18 @@ from __future__ import annotations
 import math
 
 from samediff.graph.composite import Floating, composite
+from samediff.graph.dtypes import finfo
 from samediff.graph.shapes import normalize_axes
 from samediff.graph.variable import Axes, SDVariable
-from samediff.ops.base.moments import size_along
+from samediff.ops.base.moments import root_mean_square, size_along
 from samediff.ops.nn.layers import along_axes, if_training
-from samediff.ops.primitives.arithmetic import maximum, stop_gradient, where
+from samediff.ops.primitives.arithmetic import chain, chain_product, maximum, stop_gradient, where
 from samediff.ops.primitives.elementary import sqrt
 from samediff.ops.primitives.movement import broadcast
+from samediff.ops.primitives.squares import squared_magnitude
 from samediff.ops.sizes import size_value
 
 __all__ = ["batch_norm", "layer_norm", "rms_norm", "running_batch_norm"]
-
-
-def _inverse_deviation(variance: SDVariable, epsilon: float) -> SDVariable:
-    """Without an epsilon, what does not vary is scaled to 0 and not to NaN."""
-    return 1 / sqrt(variance + epsilon) if epsilon else where(variance == 0, 0, 1 / sqrt(variance))
 
 
 @composite
@@ -27,8 +24,38 @@ def rms_norm(
     x: Floating, gain: Floating | None = None, axis: Axes = -1, epsilon: float = 1e-5
 ) -> SDVariable:
     """`x` over its root mean square along `axis`, times `gain`, which has those axes' sizes."""
-    y = x * _inverse_deviation((x * x).mean(axis, keepdims=True), epsilon)
+    y = _normalized(x, axis, epsilon)
     return y if gain is None else y * along_axes(gain, x, axis)
+
+
+@composite
+def _normalized(x: Floating, axis: Axes, epsilon: float) -> SDVariable:
+    return x * _inverse_size(x, axis, epsilon)
+
+
+@_normalized.gradient
+def _(g: SDVariable, y: SDVariable, x: SDVariable, axis: Axes, epsilon: float) -> SDVariable:
+    along = chain(g, y).real.mean(axis, keepdims=True)
+    return chain(g - chain_product(along, y), _inverse_size(x, axis, epsilon))
+
+
+@composite
+def _inverse_size(x: Floating, axis: Axes, epsilon: float) -> SDVariable:
+    """1 / sqrt(mean(|x|**2) + epsilon), but NaN and not 0 if even the scaled squares overflow."""
+    if not epsilon:
+        size = root_mean_square(x, axis, 0, keepdims=True, where=None)
+        return where(size == 0, 0, 1 / size)
+    # Squares that are lost beside epsilon may as well underflow, which makes room for large ones.
+    limits = finfo(x.dtype)
+    unit = 2.0 ** min((limits.minexp + limits.nmant - math.frexp(epsilon)[1]) // 2, 0)
+    total = squared_magnitude(unit * x).mean(axis, keepdims=True) + epsilon * unit * unit
+    return where(total < math.inf, unit / sqrt(total), math.nan)
+
+
+@_inverse_size.gradient
+def _(g: SDVariable, y: SDVariable, x: SDVariable, axis: Axes, epsilon: float) -> SDVariable:
+    # In this order no factor is the cube of y, which leaves the range long before the result does.
+    return chain_product(chain(chain(g, y), y) / -size_value(size_along(x, axis)), x * y)
 
 
 @composite
@@ -60,7 +87,8 @@ def batch_norm(
     axis: Axes = -1,
 ) -> SDVariable:
     """(x - mean) / sqrt(variance + epsilon) * gamma + beta, for channels along `axis`."""
-    scale = _inverse_deviation(variance, epsilon)
+    # Without an epsilon, what does not vary is scaled to 0 and not to NaN.
+    scale = 1 / sqrt(variance + epsilon) if epsilon else where(variance == 0, 0, 1 / sqrt(variance))
     scale = scale if gamma is None else scale * gamma
     y = (x - along_axes(mean, x, axis)) * along_axes(scale, x, axis)
     return y if beta is None else y + along_axes(beta, x, axis)

@@ -10,7 +10,7 @@ from numpy import inf, nan
 from samediff.errors import ShapeError
 from samediff.ops.linalg import lu, triangular_solve
 from samediff.ops.math import log_sum_exp
-from samediff.ops.nn import layer_norm, log_softmax
+from samediff.ops.nn import layer_norm, log_softmax, rms_norm
 
 f32 = np.float32
 ROTATION = np.array([[np.cos(1), -np.sin(1), 0], [np.sin(1), np.cos(1), 0]])
@@ -302,6 +302,19 @@ class TestRangeAndCancellation:
 
     def test_equal_elements_whose_mean_rounds(self, at):
         at(partial(layer_norm, epsilon=0), [0.1, 0.1, 0.1]).gives([0, 0, 0])
+
+    @pytest.mark.parametrize("unit", [f32(1e30), 1e250])
+    def test_normalising_what_cannot_be_squared(self, at, unit):
+        x, root = unit * np.array([3, 4], type(unit)), 2**0.5
+        at(lambda x: (rms_norm(x) + layer_norm(x))[0], x).gives(
+            0.6 * root - 1, grad=np.array([0.128, -0.096]) * root / unit
+        )
+
+    def test_normalising_that_overflows_shows(self, at):
+        at(rms_norm, f32([3e38, 1])).gives([nan, nan])
+
+    def test_normalising_without_epsilon_at_the_ends_of_the_range(self, at):
+        at(partial(layer_norm, epsilon=0), f32([[0, 1e-30], [0, 1e38]])).gives([[-1, 1]] * 2)
 
     def test_median_of_extremes(self, at):
         at(
