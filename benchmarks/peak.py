@@ -1,11 +1,16 @@
-"""The most float32 arithmetic that this machine can do: multiply-adds on registers alone."""
+"""The most float32 arithmetic that this machine can do: multiply-adds on registers alone.
+
+`mlp_wide` takes turns with them, so that both meet the same load on the machine.
+"""
 
 import ctypes
 import statistics
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+from frameworks import FRAMEWORKS
 from timing import once
+from workloads import mlp_wide
 
 from samediff.compiler.llvm.builder import Builder
 from samediff.compiler.llvm.module import Module
@@ -33,18 +38,33 @@ def multiply_adds(target):
     return Loaded(object_files(builder.module.parts(), target), ["run"], {})
 
 
+def typical_time(call):
+    return statistics.median(once(call) for _ in range(11))
+
+
 def main():
     target, threads = host(), thread_count()
     code = multiply_adds(target)
     run = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(code["run"])
+    loss, parameters, (x, labels) = mlp_wide(np.random.default_rng(0))
+    step = FRAMEWORKS["samediff"]().value_and_grad(loss, parameters, [x, labels])
+    # Each layer has three products, but no gradient of the input is asked for.
+    first, *others = (w.size for w in parameters if w.ndim == 2)
+    operations = 2 * len(x) * (2 * first + 3 * sum(others))
 
     def rate(_):
         values = np.zeros((SUMS, target.lanes(FLOAT32)), "float32")
-        seconds = statistics.median(once(lambda: run(values.ctypes.data)) for _ in range(100))
-        return 2 * STEPS * values.size / seconds
+        return 2 * STEPS * values.size / typical_time(lambda: run(values.ctypes.data))
 
     with ThreadPoolExecutor(threads) as pool:
-        print(f"{sum(pool.map(rate, range(threads))) / 1e9:.0f} GFLOP/s on {threads} threads")
+        turns = [
+            (sum(pool.map(rate, range(threads))), operations / typical_time(step))
+            for _ in range(25)
+        ]
+    peak = statistics.median(peak for peak, _ in turns)
+    low, share, high = statistics.quantiles(reached / peak for peak, reached in turns)
+    print(f"{peak / 1e9:.0f} GFLOP/s on {threads} threads")
+    print(f"mlp_wide reaches {share:.0%} of it (quartiles {low:.0%} and {high:.0%})")
 
 
 if __name__ == "__main__":

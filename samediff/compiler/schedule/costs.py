@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from samediff.compiler.expressions import Expr, Load
 from samediff.compiler.schedule.nest import Nest
+from samediff.compiler.schedule.rows import FIRST_LEVEL_CACHE
 from samediff.compiler.schedule.tiling import LARGEST_SHUFFLED_STRIDE, Span, Tiling
 from samediff.graph.sizes import nominal
 
@@ -14,6 +15,8 @@ from samediff.graph.sizes import nominal
 LATENCY = 8
 # How many instructions the processor looks ahead, which hides the wait for short sums.
 _LOOKAHEAD = 96
+# Memory comes at full speed only in runs of this many bytes.
+SHORTEST_RUN = 256
 
 
 class Passes(NamedTuple):
@@ -74,7 +77,7 @@ class Estimate:
                 tiling.packed.append(load)
                 memory, packing = memory + runs, packing + copying
             else:
-                memory += runs * self._access_time(load)
+                memory += runs * self._access_time(load) * self._column_penalty(load)
         points = math.prod(p.steps for p in passes.values())
         results = points if stage.running else self._product(stage.place, "steps")
         waiting = 0.0
@@ -118,6 +121,17 @@ class Estimate:
         if not is_store and tiling.transposed_axis(access):
             return 2 + math.log2(tiling.lanes)
         return 3 * tiling.lanes
+
+    def _column_penalty(self, load: Load) -> float:
+        """For an array that is read just once, in narrow columns."""
+        tiling, itemsize = self._tiling, load.dtype.itemsize
+        if not tiling.inner or not tiling.vector or not load.axes >= self._passes.keys():
+            return 1
+        down, along = (self._nest.stride(load, a) for a in (tiling.inner[-1].axis, tiling.vector))
+        if down is None or along != 1 or nominal(down) * itemsize < 2 * SHORTEST_RUN:
+            return 1
+        is_cached = self._product(load, "steps") * tiling.lanes * itemsize <= FIRST_LEVEL_CACHE
+        return 1 if is_cached else max(SHORTEST_RUN / (tiling.width(tiling.vector) * itemsize), 1)
 
     def _packing_time(self, load: Load) -> float:
         tiling, rows = self._tiling, self._nest.rows

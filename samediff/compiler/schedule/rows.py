@@ -46,8 +46,8 @@ def cut_rows(region: Region, threads: int, lanes: int, rows_last: bool) -> None:
     while region.quantum > least_quantum and _splits_unevenly(region, threads):
         region.quantum //= 2
     if isinstance(each, int):
-        whole = -(-rows // region.quantum) * region.quantum
-        region.tile = min(tile, whole) if isinstance(region.rows, int) else tile
+        share = _largest_share(region, threads)
+        region.tile = min(tile, share) if isinstance(region.rows, int) else tile
     else:
         # Rows may turn out far shorter than estimated, but no more of them need room than exist.
         fitting = tile * nominal(each) // (region.quantum * each)

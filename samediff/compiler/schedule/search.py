@@ -6,10 +6,12 @@ import math
 from collections.abc import Iterator
 
 from samediff.compiler.expressions import Axis, Position
-from samediff.compiler.schedule.costs import LATENCY, Estimate
+from samediff.compiler.schedule.costs import LATENCY, SHORTEST_RUN, Estimate
 from samediff.compiler.schedule.nest import Nest, Setting
+from samediff.compiler.schedule.rows import FIRST_LEVEL_CACHE
 from samediff.compiler.schedule.tiling import Span, Tiling
 from samediff.compiler.steps import Stage
+from samediff.graph.sizes import nominal
 
 _LARGEST_UNROLLED_BODY = 400
 
@@ -64,7 +66,7 @@ def _candidates(nest: Nest) -> Iterator[Tiling]:
 def _mappings(nest: Nest, vector: Span | None, lanes: int) -> Iterator[Tiling]:
     outer = sorted(nest.outer, key=lambda span: span is vector)
     axis = vector.axis if vector else None
-    yield Tiling(outer, nest.inner, axis, lanes)
+    yield Tiling(outer, nest.inner, axis, lanes, _rows_into_panels(nest, outer))
     if vector is None or axis is None:
         return
     vectors = -(-(vector.length or 0) // lanes)
@@ -78,6 +80,16 @@ def _mappings(nest: Nest, vector: Span | None, lanes: int) -> Iterator[Tiling]:
         if side >= 4 and any(nest.stride(x, span.axis) == 1 for x in nest.stage.loads):
             order = [*(other for other in outer[:-1] if other is not span), span, vector]
             yield Tiling(order, [], axis, side, {span.axis: side})
+
+
+def _rows_into_panels(nest: Nest, outer: list[Span]) -> dict[Axis, int]:
+    """Panels lie far apart, so narrow ones are given a few lines at a time."""
+    target = nest.stage.target
+    if not target.panel or nominal(target.nbytes) < FIRST_LEVEL_CACHE or len(outer) < 2:
+        return {}
+    is_copy = all(nest.stride(x, outer[-1].axis) == 1 for x in nest.stage.loads)
+    rows = min(SHORTEST_RUN // (target.panel * target.dtype.itemsize), outer[-2].typical, 8)
+    return {outer[-2].axis: rows} if is_copy and rows >= 4 else {}
 
 
 def _reductions(nest: Nest, vector: Span | None, lanes: int) -> Iterator[Tiling]:
