@@ -24,7 +24,7 @@ class LibraryCall(DifferentialFunction):
     """
 
     # The elements of a matrix from which BLAS may use its threads. See `runtime/blas_threads.py`.
-    threaded_from = 768 * 768
+    threaded_from = 2048 * 2048
 
 
 class Selecting(Primitive):

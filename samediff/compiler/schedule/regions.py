@@ -111,7 +111,7 @@ class Growth:
     """The largest region around `seed` whose rows are its `axis`."""
 
     def __init__(self, steps: Sequence[Step], seed: Stage, axis: Axis, threads: int) -> None:
-        self._threads = threads
+        self._seed, self._threads = seed, threads
         self.rows: Dim = axis.extent
         self.members: dict[Stage, Axis] = {}
         self.before: list[Step] = list(steps[: steps.index(seed)])
@@ -150,7 +150,9 @@ class Growth:
         return None
 
     def _row_axes(self, stage: Stage) -> Iterator[Axis]:
-        has_room = len(self._touched) < _MOST_BUFFERS
+        # A copy stays alone, so that it can still be removed.
+        is_copy = any(s.copied_buffer is not None for s in (stage, self._seed))
+        has_room = len(self._touched) < _MOST_BUFFERS and not is_copy
         alike = (axis for axis in stage.axes if has_room and axis.extent == self.rows)
         return (axis for axis in alike if can_be_rows(stage, axis, self._threads))
 
