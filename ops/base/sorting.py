@@ -15,17 +15,19 @@ from samediff.graph.shapes import require_rank, require_same_shape
 from samediff.graph.sizes import Dim, Shape
 from samediff.graph.variable import SDVariable, constant
 from samediff.ops.base.indexing import gather, positions
-from samediff.ops.base.shaping import along, as_type, in_common_dtype, moveaxis
-from samediff.ops.primitives.arithmetic import where
+from samediff.ops.base.shaping import along, as_type, concat, in_common_dtype, moveaxis
+from samediff.ops.primitives.arithmetic import stop_gradient, where
 from samediff.ops.primitives.base import Primitive
 from samediff.ops.primitives.indexing import Gather, Scatter, iota
-from samediff.ops.primitives.movement import Concat, broadcast, filled, flipped, narrowed
+from samediff.ops.primitives.movement import broadcast, filled, flipped, narrowed, reshaped
 from samediff.ops.primitives.reduction import identity_of
 from samediff.ops.sizes import size_value
 
 __all__ = ["argsort", "searchsorted", "sort"]
 
 _MOST_PASSES = 8
+# Long rows are first narrowed down to the most promising blocks of this length.
+_BLOCK = 32
 # So many compiled comparisons take about as long as a call to NumPy.
 _MOST_COMPARISONS = 1 << 16
 
@@ -129,15 +131,38 @@ def places_of_largest(x: SDVariable, axis: int, count: Dim) -> SDVariable:
     """The first `count` indices of a descending `argsort`. A few are found by a pass for each."""
     if not isinstance(count, int) or not 0 < count <= _MOST_PASSES or kind(x.dtype) not in "fi":
         return narrowed(argsort(x, axis, descending=True), axis, 0, count)
-    x, places, found = _comparable(x), positions(x.sizes, axis), list[SDVariable]()
-    short = isinstance(x.sizes[axis], int) and int(x.sizes[axis]) < 1 << 31
-    places, remains = places.astype(INT32) if short else places, constant(True)
+    x, length = moveaxis(_comparable(stop_gradient(x)), axis, -1), x.sizes[axis]
+    places = iota(length, INT32 if isinstance(length, int) and length < 1 << 31 else INT64)
+    if isinstance(length, int) and count > 1 and length >= 3 * count * _BLOCK:
+        x, places = _in_best_blocks(x, places, count)
+    return moveaxis(_by_passes(x, places, count, length - 1), -1, axis).astype(INT64)
+
+
+def _in_best_blocks(x: SDVariable, places: SDVariable, count: int) -> tuple[SDVariable, SDVariable]:
+    """The blocks of each row with the `count` largest maxima, and what is left over at its end."""
+    *rows, length = x.sizes
+    whole = length // _BLOCK * _BLOCK
+    blocks = reshaped(x[..., :whole], (*rows, whole // _BLOCK, _BLOCK))
+    best = places_of_largest(blocks.max(-1), x.ndim - 1, count)
+    chosen = Gather()(blocks, *(positions(best.sizes, i) for i in range(len(rows))), best)
+    origins = best.astype(places.dtype)[..., None] * _BLOCK + places[:_BLOCK]
+
+    def with_rest(part: SDVariable, of: SDVariable) -> SDVariable:
+        rest = broadcast(of[..., whole:], (*rows, length - whole))
+        return concat([reshaped(part, (*rows, count * _BLOCK)), rest], -1)
+
+    return with_rest(chosen, x), with_rest(origins, places)
+
+
+def _by_passes(x: SDVariable, places: SDVariable, count: int, last: Dim) -> SDVariable:
+    """The `places` of the largest elements of each row; of equal ones, the lowest."""
+    remains, found = constant(True), list[SDVariable]()
     for _ in range(count):
-        peak = where(remains, x, constant(identity_of("maximum", x.dtype))).max(axis, keepdims=True)
+        peak = where(remains, x, constant(identity_of("maximum", x.dtype))).max(-1, keepdims=True)
         ties = (x == peak) | ((x != x) & (peak != peak))
-        found.append(where(ties & remains, places, x.sizes[axis] - 1).min(axis, keepdims=True))
+        found.append(where(ties & remains, places, last).min(-1, keepdims=True))
         remains = (x < peak) | ((peak != peak) & (x == x)) | (ties & (places > found[-1]))
-    return Concat(axis=axis)(*found).astype(INT64)  # type: ignore[no-any-return]
+    return concat(found, -1)
 
 
 @composite

@@ -181,3 +181,11 @@ def test_order_is_stable_at_ties_zeros_and_nans(sd, dtype):
     assert (order == np.argsort(values, kind="stable")).all()
     descending = 36 - np.argsort(values[:, ::-1], kind="stable")[:, ::-1]
     assert (few == descending[:, :8]).all() and (many == descending[:, :20]).all()
+
+
+@pytest.mark.parametrize("length", [192, 211, 6200])
+def test_top_k_of_long_rows_is_the_start_of_a_stable_sort(sd, length):
+    x = np.random.default_rng(0).integers(length // 3, size=(length, 5)).astype("float32")
+    x[:, 0], x[[70, -1], 1], x[-2:, 2], x[100, 2] = -np.inf, np.nan, length, length
+    expected = np.argsort(np.where(np.isnan(x), -np.inf, -x), 0, kind="stable")[:2]
+    np.testing.assert_array_equal(sd.nn.top_k(sd.var("x", x), 2, axis=0)[1].eval(), expected)
