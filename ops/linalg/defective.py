@@ -16,7 +16,9 @@ import numpy as np
 
 from samediff.graph.dtypes import COMPLEX128, Array, DataType, finfo
 from samediff.graph.function import Gradients, OutputShapes
+from samediff.graph.replay import Replayer
 from samediff.graph.sizes import Shape
+from samediff.graph.traversal import ancestors, older_than
 from samediff.graph.variable import SDVariable
 from samediff.ops.linalg import gaps
 from samediff.ops.linalg.matrices import by_triangle, is_unused
@@ -43,10 +45,23 @@ def mended_where_defective(
     def mended() -> list[SDVariable]:
         apart = gaps.moving_apart(w)
         rates = [gaps.rates([gw], w, direction)[0] for direction in (apart, 1j * apart)]
-        op = _ByInvariantSubspaces(linear=all(map(is_unused, rates)))
-        return [where(defective, op(a, linked & defective, v, w, apart, gw, *rates), ga)]
+        nudge = _cube_root_of_eps(w.dtype) * abs(a).max((-2, -1), initial=0)[..., None]
+        grads = [gw, *rates, _recomputed(gw, w, w + nudge * apart)]
+        found = _ByInvariantSubspaces()(a, linked & defective, v, w, apart, *grads)
+        return [where(defective, found, ga)]
 
     return branch(defective.any(), mended, lambda: [ga])[0]
+
+
+def _cube_root_of_eps(dtype: DataType) -> float:
+    return float(finfo(dtype).eps ** (1 / 3))
+
+
+def _recomputed(y: SDVariable, x: SDVariable, other: SDVariable) -> SDVariable:
+    """What `y` would be if `x` were `other`."""
+    replayer = Replayer({x: other})
+    replayer.run(ancestors([y], older_than([x]))[0])
+    return replayer.variable(y)
 
 
 def _unresolved(w: SDVariable, v: SDVariable, dual: SDVariable) -> SDVariable:
@@ -64,12 +79,11 @@ def _unresolved(w: SDVariable, v: SDVariable, dual: SDVariable) -> SDVariable:
 class _ByInvariantSubspaces(LibraryCall):
     """The gradient of a matrix from that of its eigenvalues, of which the linked ones are equal.
 
-    The last two arguments are the rates of that gradient as the values move apart in a direction,
-    and in i times that. If `linear`, it does not depend on the values at all.
+    After that gradient come its rates as the values move apart in a direction and in i times that,
+    and what it is a little way along.
     """
 
     op_name = "_by_invariant_subspaces"
-    linear: bool
 
     def calculate_output_data_types(self, dtypes: list[DataType]) -> Sequence[DataType]:
         return dtypes[-1:]
@@ -81,7 +95,7 @@ class _ByInvariantSubspaces(LibraryCall):
         _, linked, v, *_ = arrays
         ga = np.zeros(v.shape, v.dtype)
         for index in np.ndindex(v.shape[:-2]):
-            if linked[index].any() and any(g[index].any() for g in arrays[-3:]):
+            if linked[index].any() and any(g[index].any() for g in arrays[-4:]):
                 try:
                     ga[index] = self._of_matrix(*(x[index] for x in arrays))
                 except np.linalg.LinAlgError:
@@ -90,7 +104,7 @@ class _ByInvariantSubspaces(LibraryCall):
 
     def do_diff(self, grads: list[SDVariable]) -> Gradients:
         unknown = chain(grads[0], math.nan)
-        return [unknown, None, None, None, None, unknown.sum(-1), None, None]
+        return [unknown, None, None, None, None, unknown.sum(-1), None, None, None]
 
     def _of_matrix(self, a: Array, linked: Array, v: Array, *vectors: Array) -> Array:
         from scipy.sparse.csgraph import connected_components
@@ -104,9 +118,9 @@ class _ByInvariantSubspaces(LibraryCall):
             members = labels == label
             basis[:, members], excess = _invariant_subspace(a, w, members)
             moves = np.array([w, apart, 1j * apart])[:, members]
-            curvature = _common_ratio(slopes[:, members], moves, eps ** (1 / 3))
-            ends = self.linear or np.linalg.norm(excess @ excess) <= gaps.ROUNDING * eps * size**2
-            if not ends and slopes[:, members].any():
+            curvature = _common_ratio(slopes[:3, members], moves, _cube_root_of_eps(w.dtype))
+            is_linear = (slopes[0] == slopes[3])[members].all()
+            if not is_linear and np.linalg.norm(excess @ excess) > gaps.ROUNDING * eps * size**2:
                 raise np.linalg.LinAlgError("the series needs more terms")
             slope = slopes[0, members].mean() * np.eye(len(excess))
             inner[np.ix_(members, members)] = slope + curvature * excess
