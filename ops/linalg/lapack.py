@@ -1,4 +1,4 @@
-"""Triangular factors, substitution and singular values by LAPACK and BLAS.
+"""Triangular factors, substitution and spectra by LAPACK and BLAS.
 
 A C-ordered matrix is its own transpose to Fortran, so each routine is given the transposed
 problem, which needs no copy. None of them fails: a bad pivot is left on the diagonal as a zero.
@@ -12,11 +12,14 @@ from typing import Any
 
 import numpy as np
 
-from samediff.graph.dtypes import FLOAT64, INT64, Array, DataType, promote, real_dtype
+from samediff.graph.dtypes import FLOAT64, INT64, Array, DataType, is_complex, promote, real_dtype
 from samediff.graph.function import OutputShapes
 from samediff.graph.shapes import broadcast_shapes
 from samediff.graph.sizes import Shape
 from samediff.ops.primitives.base import LibraryCall, Primitive
+
+# Elements of workspace for each row, which cover a block of columns and a few vectors.
+_BLOCK_ROOM = 72
 
 
 @cache
@@ -42,11 +45,26 @@ def _for_each_matrix(
 
 def singular_values(a: Array) -> list[Array]:
     """Of one matrix, in double precision. NumPy's wrapper takes longer than a small one does."""
-    wide = a.astype(promote(a.dtype, FLOAT64))
-    _, values, _, failed = _routine("lapack", "gesdd", wide.dtype)(wide.T, compute_uv=False)
+    gesvd, dtype = _double_gesvd(a.dtype)
+    _, values, _, failed = gesvd(a.T, False)
     if failed:
         raise np.linalg.LinAlgError("SVD did not converge")
-    return [values.astype(real_dtype(a.dtype))]
+    return [values.astype(dtype)]
+
+
+@cache
+def _double_gesvd(dtype: DataType) -> tuple[Any, DataType]:
+    return _routine("lapack", "gesvd", promote(dtype, FLOAT64)), real_dtype(dtype)
+
+
+def hermitian_spectrum(a: Array, vectors: bool) -> list[Array]:
+    """Of one matrix, whose lower triangle is read. To Fortran it is the conjugate."""
+    n, name = len(a), "heevd" if is_complex(a.dtype) else "syevd"
+    room = (2 * n * vectors + _BLOCK_ROOM) * n
+    w, v, failed = _routine("lapack", name, a.dtype)(a.T, vectors, lower=False, lwork=room)
+    if failed:
+        raise np.linalg.LinAlgError("the eigenvalues did not converge")
+    return [w, v.conj()] if vectors else [w]
 
 
 class CholeskyFactor(LibraryCall, Primitive):

@@ -110,8 +110,7 @@ class Eigh(Spectrum):
         return np.linalg.eigh(a) if self.vectors else [np.linalg.eigvalsh(a)]
 
     def by_scipy(self, linalg: Any, a: Array) -> Sequence[Array]:
-        found = linalg.eigh(a, eigvals_only=not self.vectors, check_finite=False, driver="evd")
-        return found if self.vectors else [found]
+        return lapack.hermitian_spectrum(a, self.vectors)
 
     def do_diff(self, grads: list[SDVariable]) -> Gradients:
         (w, v), (gw, gv) = self.outputs, grads

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import struct
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -49,6 +49,8 @@ class _Callback:
         )
         # Our own ops of declared sizes need none of the care, which costs more than a small one.
         self._is_plain = op.is_built_in and not self._symbols
+        # Calls mostly find their buffers where the last ones did.
+        self._plain_arrays = lru_cache(4)(lambda at: (self._read(at, {}), self._homes(at, {})))
         # By frame: results whose sizes the native code knows, but has no room for yet.
         self._waiting: dict[int, Sequence[Array]] = {}
 
@@ -56,7 +58,8 @@ class _Callback:
     def run(self, frame: int) -> None:
         fields = self._frame.unpack_from(_MEMORY, frame)
         if self._is_plain:
-            self._hand_over(computed(self._op, self._read(fields, {}), {}), fields, {})
+            arguments, homes = self._plain_arrays(fields)
+            _hand_over(computed(self._op, arguments, {}), homes)
             return
         sizes, places = dict(zip(self._symbols, fields)), fields[len(self._symbols) :]
         reveals = -1 in sizes.values()
@@ -70,17 +73,18 @@ class _Callback:
             self._frame.pack_into(_MEMORY, frame, *sizes.values(), *places)
             self._waiting[frame] = results
         else:
-            self._hand_over(results, places, sizes)
+            _hand_over(results, self._homes(places, sizes))
 
     def _read(self, places: Sequence[int], sizes: dict[Atom, int]) -> list[Array]:
         return _arrays_at(places, self._arguments, sizes, _READ_ONLY_MEMORY)
 
-    def _hand_over(
-        self, results: Sequence[Array], places: Sequence[int], sizes: dict[Atom, int]
-    ) -> None:
-        homes = _arrays_at(places[len(self._arguments) :], self._results, sizes, _MEMORY)
-        for home, result in zip(homes, results):
-            home[...] = result
+    def _homes(self, places: Sequence[int], sizes: dict[Atom, int]) -> list[Array]:
+        return _arrays_at(places[len(self._arguments) :], self._results, sizes, _MEMORY)
+
+
+def _hand_over(results: Sequence[Array], homes: Sequence[Array]) -> None:
+    for home, result in zip(homes, results):
+        home[...] = result
 
 
 def _arrays_at(

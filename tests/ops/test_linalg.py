@@ -162,6 +162,14 @@ def test_large_single_precision_decompositions(sd):
     np.testing.assert_allclose(la.svdvals(sd.constant(a)).eval()[::-1], w.eval(), 1e-5)
 
 
+def test_a_large_hermitian_matrix_is_read_from_its_lower_triangle():
+    a = with_spectrum(np.arange(70.0), complex_normal)
+    sd = SameDiff("numpy")
+    w, v = la.eigh(sd.constant(np.tril(a)))
+    np.testing.assert_allclose((v * w @ adjoint(v)).eval(), a, atol=1e-11)
+    np.testing.assert_allclose(w.eval(), np.arange(70), atol=1e-11)
+
+
 # Determinants.
 
 
@@ -317,6 +325,7 @@ def test_the_eigenvalues_of_a_defective_matrix_sum_to_its_trace(a):
     [
         (lambda w: w[0], SHEAR),
         (lambda w: abs(w) ** 2, SHEAR),
+        (np.prod, np.eye(3, k=1)),
         *((np.exp, a) for a in DEEPLY_DEFECTIVE),
     ],
 )
@@ -332,6 +341,19 @@ def test_defective_matrices_in_a_batch(sd):
 
     np.testing.assert_allclose(gradient_of(sd, largest, a), differences_of(largest, a), atol=1e-7)
     assert np.isnan(gradient_of(sd, lambda x: abs(la.eig(x).eigenvectors), SHEAR)).all()
+
+
+def test_a_defective_matrix_in_every_transformation():
+    sd = SameDiff("numpy")
+    x = sd.var("a", SHEAR)
+
+    def squares(a):
+        return (la.eigvals(a) ** 2).real.sum()
+
+    _, looped = sd.scan(lambda _, a: (0.0, squares(a)), 0.0, x[None])
+    folded, _ = sd.scan(lambda total, w: (total + (w * w).real, None), 0.0, la.eigvals(x))
+    for y in (looped, folded, sd.vmap(squares)(x[None]), sd.checkpoint(squares)(x)):
+        np.testing.assert_allclose(sd.gradients(y, x)[0].eval(), 2 * SHEAR.T, atol=1e-12)
 
 
 def test_a_badly_scaled_matrix_is_not_taken_for_a_defective_one():
