@@ -101,8 +101,9 @@ def _numpy_functions() -> Iterator[str]:
         groups.setdefault(function.__module__, set()).add(function.__name__)
     special = set(dir(scipy.special)) - set(dir(np))
     for name in (name for name in dispatch.UFUNCS if not name.startswith(".")):
-        home = "scipy.special" if name in special else "numpy ufuncs"
-        groups.setdefault(home, set()).add(name)
+        public = name.lstrip("_")  # Some of SciPy's functions wrap a private ufunc.
+        home = "scipy.special" if public in special else "numpy ufuncs"
+        groups.setdefault(home, set()).add(public)
     yield "These take variables, with their usual meaning. Any other raises and names itself.\n"
     for title, names in sorted(groups.items()):
         yield from (f"### {title}", "", textwrap.fill(", ".join(sorted(names)), 100), "")

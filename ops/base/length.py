@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from samediff.graph.composite import Floating, composite
-from samediff.graph.dtypes import FLOAT64, is_complex
+from samediff.graph.dtypes import FLOAT64, finfo, is_complex
 from samediff.graph.function import Gradients
 from samediff.graph.shapes import normalize_axes
 from samediff.graph.variable import Axes, Operand, SDVariable, as_variable
@@ -39,14 +39,18 @@ def _(
     return [chain(g, (scaled * where(length == 0, 0, 1 / (length * unit))).astype(x.dtype)), None]
 
 
+def factor_for_squaring(x: SDVariable, axes: tuple[int, ...]) -> SDVariable:
+    """A power of two, which scales without rounding, that keeps squares along `axes` in range."""
+    peak = abs(stop_gradient(x)).max(axes, keepdims=True, initial=0)
+    large, room = (2.0 ** int(share * finfo(peak.dtype).maxexp) for share in (0.4, 0.6))
+    return where(peak > large, 1 / room, where(peak < 1 / large, room, 1.0)).astype(peak.dtype)
+
+
 def _rescaled(
     x: SDVariable, axes: tuple[int, ...]
 ) -> tuple[SDVariable, SDVariable, SDVariable | int]:
     """`x` in float64 times a factor that keeps its squares in range, its length, and the factor."""
-    factor: SDVariable | int = 1
-    if x.dtype == FLOAT64:
-        # Powers of two scale without rounding. The square of a narrower float always fits.
-        peak = abs(stop_gradient(x)).max(axes, keepdims=True, initial=0)
-        factor = where(peak > 2.0**400, 2.0**-600, where(peak < 2.0**-400, 2.0**600, 1.0))
+    # The square of a narrower float always fits.
+    factor = factor_for_squaring(x, axes) if x.dtype == FLOAT64 else 1
     scaled = x.astype(FLOAT64) * factor
     return scaled, sqrt((scaled * scaled).sum(axes, keepdims=True)), factor

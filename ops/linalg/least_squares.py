@@ -105,10 +105,10 @@ def _pseudo_inverse(a: SDVariable, share: SDVariable) -> SDVariable:
 @_pseudo_inverse.gradient
 def _(g: SDVariable, y: SDVariable, a: SDVariable, share: SDVariable) -> tuple[SDVariable, None]:
     back = adjoint_of(y)
-    rows = chain_left(back, chain_left(y, adjoint_of(g)))
-    columns = chain_right(adjoint_of(g), y @ back)
-    off_rows = rows - chain_right(chain_right(rows, y), a)
-    off_columns = columns - chain_left(a, chain_left(y, columns))
+    # Projecting first leaves no cube of y, which would leave the range long before the result does.
+    rows, columns = chain_left(y, adjoint_of(g)), chain_right(adjoint_of(g), y)
+    off_rows = chain_left(back, rows - chain_right(chain_right(rows, y), a))
+    off_columns = chain_right(columns - chain_left(a, chain_left(y, columns)), back)
     return off_rows + off_columns - chain_between(back, g, back), None
 
 

@@ -103,6 +103,12 @@ def stirling_correction(z: SDVariable) -> SDVariable:
     return w * polynomial(w * w, [b / (m * (m - 1)) for m, b in _bernoulli_numbers(z)])
 
 
+def stirling_digamma(z: SDVariable) -> SDVariable:
+    """digamma(z) - log(z), for z >= 8."""
+    w = 1 / z
+    return -w * (0.5 + w * polynomial(w * w, [b / m for m, b in _bernoulli_numbers(z)]))
+
+
 @composite
 def lgamma(x: Floating) -> SDVariable:
     """log|gamma(x)|, with the shape of `x`. It is infinite at 0 and the negative integers.
@@ -135,9 +141,7 @@ def digamma(x: Floating) -> SDVariable:
     from_root = t - _DIGAMMA_ROOT[0] - _DIGAMMA_ROOT[1]
     near = from_root * polynomial(t - 0.5, by_precision(x, *_DIGAMMA_FITS))
     near = near + where(z < 1, -slope, slope) / factor
-    w = 1 / z
-    far = log(z) - w * (0.5 + w * polynomial(w * w, [b / m for m, b in _bernoulli_numbers(x)]))
-    y = where(z < STIRLING_FROM, near, far)
+    y = where(z < STIRLING_FROM, near, log(z) + stirling_digamma(z))
     return where(x < 0, where(x == floor(x), math.nan, y - _pi_cot_pi(x)), y)
 
 

@@ -7,12 +7,14 @@ from samediff.ops.numpy_api import (
     bessel,
     calculus,
     elementwise,
+    emath,
     gamma,
     histograms,
     hypergeometric,
     information,
     inspection,
     joining,
+    lambert,
     matrices,
     normal,
     polynomials,
@@ -26,7 +28,8 @@ from samediff.ops.numpy_api import (
 )
 
 __all__ = [
-    "bessel", "calculus", "elementwise", "gamma", "histograms", "hypergeometric", "information",
-    "inspection", "joining", "matrices", "normal", "polynomials", "quantiles", "rearranging",
-    "representation", "searching", "statistics", "ufunc_methods", "ufuncs",
+    "bessel", "calculus", "elementwise", "emath", "gamma", "histograms", "hypergeometric",
+    "information", "inspection", "joining", "lambert", "matrices", "normal", "polynomials",
+    "quantiles", "rearranging", "representation", "searching", "statistics", "ufunc_methods",
+    "ufuncs",
 ]  # fmt: skip

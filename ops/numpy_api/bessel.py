@@ -12,7 +12,7 @@ from itertools import accumulate
 import numpy as np
 
 from samediff.graph.composite import Floating, composite
-from samediff.graph.variable import SDVariable
+from samediff.graph.variable import SDVariable, constant
 from samediff.ops.dispatch import implements
 from samediff.ops.math.series import by_precision, polynomial
 from samediff.ops.numpy_api.scipy_calls import Special, by_scipy, parts_by_scipy
@@ -66,22 +66,36 @@ def i1e(x: Floating) -> SDVariable:
     return _bessel_i(1, x, scaled=True)
 
 
+def _scaled_slope(f: Special, growth: int, v: SDVariable, x: SDVariable) -> SDVariable:
+    near = growth * ((f(v - 1, x) + f(v + 1, x)) / 2 - sign(x) * f(v, x))
+    return _unless_far(near, f(v, x), growth, v, x)
+
+
+def _unless_far(
+    near: SDVariable, y: SDVariable, growth: int, v: SDVariable, x: SDVariable
+) -> SDVariable:
+    """The slope of y, a function times exp(-growth * |x|). Far out the `near` form cancels."""
+    w, excess = 1 / abs(x), (4 * v * v - 1) / 8
+    series = -0.5 + excess * w * (growth + w * (1 - growth * w * (excess - 3) / 2))
+    return where(abs(x) > 2000 * (1 + abs(v)), y / x * series, near)
+
+
 j0: Special = by_scipy("j0", x=lambda x: -j1(x))
 j1: Special = by_scipy("j1", x=lambda x: (j0(x) - jv(2, x)) / 2)
 y0: Special = by_scipy("y0", x=lambda x: -y1(x))
 y1: Special = by_scipy("y1", x=lambda x: y0(x) - y1(x) / x)
 k0: Special = by_scipy("k0", x=lambda x: -k1(x))
 k1: Special = by_scipy("k1", x=lambda x: -k0(x) - k1(x) / x)
-k0e: Special = by_scipy("k0e", x=lambda x: k0e(x) - k1e(x))
-k1e: Special = by_scipy("k1e", x=lambda x: k1e(x) - k0e(x) - k1e(x) / x)
+k0e: Special = by_scipy("k0e", x=lambda x: _unless_far(k0e(x) - k1e(x), k0e(x), -1, constant(0), x))
+k1e: Special = by_scipy(
+    "k1e", x=lambda x: _unless_far(k1e(x) - k0e(x) - k1e(x) / x, k1e(x), -1, constant(1), x)
+)
 jv: Special = by_scipy("jv", x=lambda v, x: (jv(v - 1, x) - jv(v + 1, x)) / 2)
 yv: Special = by_scipy("yv", x=lambda v, x: (yv(v - 1, x) - yv(v + 1, x)) / 2)
 iv: Special = by_scipy("iv", x=lambda v, x: (iv(v - 1, x) + iv(v + 1, x)) / 2)
 kv: Special = by_scipy("kv", x=lambda v, x: -(kv(v - 1, x) + kv(v + 1, x)) / 2)
-ive: Special = by_scipy(
-    "ive", x=lambda v, x: (ive(v - 1, x) + ive(v + 1, x)) / 2 - sign(x) * ive(v, x)
-)
-kve: Special = by_scipy("kve", x=lambda v, x: kve(v, x) - (kve(v - 1, x) + kve(v + 1, x)) / 2)
+ive: Special = by_scipy("ive", x=lambda v, x: _scaled_slope(ive, 1, v, x))
+kve: Special = by_scipy("kve", x=lambda v, x: _scaled_slope(kve, -1, v, x))
 implements("yn")(lambda n, x: yv(n // 1, x))
 implements("kn")(lambda n, x: kv(n // 1, x))
 

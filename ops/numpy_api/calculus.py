@@ -248,6 +248,9 @@ def interp(
     point = maximum(searchsorted(xp, x, "right") - 1, 0)
     end = minimum(point + 1, last)
     rise, run = (Gather()(a, end) - Gather()(a, maximum(end - 1, 0)) for a in (fp, xp))
-    y = Gather()(fp, point) + chain_product(x - Gather()(xp, point), where(run == 0, 0, rise / run))
+    here, offset = Gather()(fp, point), x - Gather()(xp, point)
+    y = here + chain_product(offset, where(run == 0, 0, rise / run))
+    # From an infinite point the line stays infinite, unless the next is its opposite.
+    y = where((abs(here) == math.inf) & (offset > 0), here + Gather()(fp, end), y)
     y = where(x < xp[0], fp[0] if left is None else left, y)
     return where(x > xp[-1], fp[-1] if right is None else right, y)

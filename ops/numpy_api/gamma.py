@@ -8,11 +8,18 @@ from __future__ import annotations
 import math
 
 from samediff.graph.composite import Floating, composite
-from samediff.graph.variable import SDVariable
+from samediff.graph.function import Gradients
+from samediff.graph.variable import Operand, SDVariable
 from samediff.ops.dispatch import implements
-from samediff.ops.math.special import STIRLING_FROM, digamma, lgamma, stirling_correction
+from samediff.ops.math.special import (
+    STIRLING_FROM,
+    digamma,
+    lgamma,
+    stirling_correction,
+    stirling_digamma,
+)
 from samediff.ops.numpy_api.scipy_calls import Special, by_scipy, special
-from samediff.ops.primitives.arithmetic import chain, floor, signbit, where
+from samediff.ops.primitives.arithmetic import chain, chain_product, floor, signbit, where
 from samediff.ops.primitives.elementary import cos, exp, log, log1p, sqrt
 from samediff.ops.primitives.elementwise import (
     Unary,
@@ -76,6 +83,22 @@ def beta(a: Floating, b: Floating) -> SDVariable:
     return where(flips, -magnitude, magnitude)
 
 
+@beta.gradient
+def _(g: SDVariable, y: SDVariable, a: SDVariable, b: SDVariable) -> Gradients:
+    at_zero = gamma(a) * gamma(b) * _reciprocal_gamma_slope(a + b)
+    return [
+        chain(
+            g,
+            where(
+                _is_pole(a + b),
+                at_zero + y * digamma(x),
+                -chain_product(y, _digamma_step(x, other)),
+            ),
+        )
+        for x, other in ((a, b), (b, a))
+    ]
+
+
 def _power_near_zero(x: SDVariable, logarithm: SDVariable, p: SDVariable) -> tuple[SDVariable, ...]:
     """x**p as a factor and an exponent. At 0 only the power itself has the right slope."""
     return where(x == 0, x**p, 1), where(x == 0, 0, p * logarithm)
@@ -102,16 +125,49 @@ def _reciprocal_gamma_slope(x: SDVariable) -> SDVariable:
     return where(x < 0.5, reflected, -rgamma(x) * digamma(x))
 
 
+def _is_pole(x: SDVariable) -> SDVariable:
+    return (x <= 0) & (x == floor(x))
+
+
+def _digamma_step(x: SDVariable, m: SDVariable) -> SDVariable:
+    """digamma(x + m) - digamma(x), also where x is so large that the two would cancel."""
+    # A whole step is the same when reflected, which avoids the poles.
+    reflects = (m == floor(m)) & (x < 0.5) & (x + m < 0.5)
+    x, m = where(reflects, 1 - x, x), where(reflects, -m, m)
+    by_stirling = log1p(m / x) + (stirling_digamma(x + m) - stirling_digamma(x))
+    is_far = (x >= STIRLING_FROM) & (x + m >= STIRLING_FROM)
+    return where(is_far, by_stirling, digamma(x + m) - digamma(x))
+
+
+def _through_divisor(y: SDVariable, z: SDVariable, rest: SDVariable) -> SDVariable:
+    """The slope by z of y = rest / gamma(z), whose zeros lie on the poles of digamma."""
+    return where(_is_pole(z), rest * _reciprocal_gamma_slope(z), -y * digamma(z))
+
+
+def _ratio_slope(y: SDVariable, x: SDVariable, m: SDVariable, factor: Operand = 1) -> SDVariable:
+    """The slope by x of y = factor * gamma(x + m) / gamma(x)."""
+    at_zero = y * digamma(x + m) + _through_divisor(y, x, factor * gamma(x + m))
+    return where(_is_pole(x) & ~_is_pole(x + m), at_zero, y * _digamma_step(x, m))
+
+
+def _binom_slope_by_choice(n: SDVariable, k: SDVariable) -> SDVariable:
+    by_chosen, by_left = (
+        _through_divisor(binom(n, k), a + 1, gamma(n + 1) * rgamma(b + 1))
+        for a, b in ((k, n - k), (n - k, k))
+    )
+    return by_chosen - by_left
+
+
 rgamma: Special = by_scipy("rgamma", x=_reciprocal_gamma_slope)
 poch: Special = by_scipy(
     "poch",
-    x=lambda x, m: poch(x, m) * (digamma(x + m) - digamma(x)),
+    x=lambda x, m: _ratio_slope(poch(x, m), x, m),
     m=lambda x, m: poch(x, m) * digamma(x + m),
 )
 binom: Special = by_scipy(
     "binom",
-    n=lambda n, k: binom(n, k) * (digamma(n + 1) - digamma(n - k + 1)),
-    k=lambda n, k: binom(n, k) * (digamma(n - k + 1) - digamma(k + 1)),
+    n=lambda n, k: _ratio_slope(binom(n, k), n + (1 - k), k, rgamma(k + 1)),
+    k=_binom_slope_by_choice,
 )
 zeta: Special = implements("_zeta")(
     special("hurwitz_zeta", scipy_special("zeta"), q=lambda s, q: -s * zeta(s + 1, q))

@@ -17,7 +17,7 @@ from samediff.ops.primitives.arithmetic import (
     minimum,
     where,
 )
-from samediff.ops.primitives.elementary import expm1, hypot, log, log1p
+from samediff.ops.primitives.elementary import exp, expm1, hypot, log, log1p
 from samediff.ops.primitives.elementwise import require_real
 
 
@@ -139,7 +139,8 @@ def _boxcox(base: SDVariable, logarithm: SDVariable, power: SDVariable) -> SDVar
     exponent = chain_product(power, logarithm)
     near = logarithm * _exprel_series(exponent)
     # At 0 the logarithm is infinite, and would lose the slope.
-    far = where(base == 0, (base**power - 1) / power, _expm1_over(exponent, power))
+    small = where(base == 0, base**power, exp(exponent))
+    far = where(exponent < 0, (small - 1) / power, _expm1_over(exponent, power))
     return where(abs(exponent) < 1, near, far)
 
 
@@ -155,6 +156,26 @@ def boxcox(x: Floating, power: Floating) -> SDVariable:
 def boxcox1p(x: Floating, power: Floating) -> SDVariable:
     """boxcox(1 + x, power), accurate near x = 0."""
     return _boxcox(1 + x, log1p(x), power)
+
+
+def _log_of_inverse_boxcox(y: SDVariable, power: SDVariable) -> SDVariable:
+    u = chain_product(power, y)
+    series = polynomial(-u, [1 / (k + 1) for k in range(by_precision(u, 9, 19))])
+    return where(abs(u) < 0.1, y * series, log1p(u) / power)
+
+
+@implements("inv_boxcox")
+@composite
+def inv_boxcox(y: Floating, power: Floating) -> SDVariable:
+    """The x whose `boxcox` is y."""
+    return exp(_log_of_inverse_boxcox(y, power))
+
+
+@implements("inv_boxcox1p")
+@composite
+def inv_boxcox1p(y: Floating, power: Floating) -> SDVariable:
+    """The x whose `boxcox1p` is y."""
+    return expm1(_log_of_inverse_boxcox(y, power))
 
 
 @implements("huber")

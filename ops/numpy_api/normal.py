@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from samediff.graph.composite import Floating, composite
-from samediff.graph.dtypes import COMPLEX64, promote
+from samediff.graph.dtypes import COMPLEX64, COMPLEX128, promote
 from samediff.graph.variable import SDVariable
 from samediff.ops.dispatch import implements
 from samediff.ops.math.series import by_precision, polynomial
@@ -111,16 +111,25 @@ _faddeeva: Unary = unary(
     "_wofz",
     "exp(-x * x) * erfc(-ix)",
     scipy_special("wofz"),
-    grad=lambda g, x, y: chain(g, 2j / math.sqrt(math.pi) - 2 * x * y),
+    grad=lambda g, x, y: chain(g, _faddeeva_slope(x, y)),
     types=same_dtype,
 )
+
+
+def _faddeeva_slope(x: SDVariable, y: SDVariable) -> SDVariable:
+    """Far out the two terms of 2i / sqrt(pi) - 2xy cancel, so the asymptotic series is taken."""
+    w = (1 / x) ** 2
+    far = -1j / math.sqrt(math.pi) * w * polynomial(w, [1, 3 / 2, 15 / 4, 105 / 8, 945 / 16])
+    # Below the real axis the function also has a term 2 exp(-x * x).
+    is_far = (abs(x) > 50) & ((x.imag >= 0) | ((x * x).real > 1000))
+    return where(is_far, far, 2j / math.sqrt(math.pi) - 2 * x * y)
 
 
 @implements("wofz")
 @composite
 def wofz(x: Floating) -> SDVariable:
     """The Faddeeva function exp(-x * x) * erfc(-ix), which is complex."""
-    return _faddeeva(x.astype(promote(x.dtype, COMPLEX64)))
+    return _faddeeva(x.astype(COMPLEX128)).astype(promote(x.dtype, COMPLEX64))
 
 
 @implements("voigt_profile")

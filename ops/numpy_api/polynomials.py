@@ -128,6 +128,23 @@ def polyadd(a: SDVariable, b: SDVariable) -> SDVariable:
 implements(np.polysub)(lambda a, b: polyadd(a, np.negative(b)))
 
 
+@implements(np.polydiv)
+@composite
+def polydiv(u: Floating, v: Floating) -> tuple[SDVariable, SDVariable]:
+    """The quotient of two polynomials, and the remainder without its leading terms up to 1e-8."""
+    u, v = _vectors(u, v)
+    require_at_least(v.size, 1, "the divisor cannot be empty")
+    u, degree = pad(u, (positive(v.size - u.size), 0)), v.size - 1
+
+    def step(rest: SDVariable, coefficient: SDVariable) -> tuple[SDVariable, SDVariable]:
+        terms = concat([rest, coefficient[None]])
+        return narrowed(terms - terms[0] / v[0] * v, 0, 1, degree), terms[0] / v[0]
+
+    rest, quotient = scan(step, narrowed(u, 0, 0, degree), narrowed(u, 0, degree, u.size - degree))
+    rest = pad(rest, (1, 0))
+    return quotient, rest[((~(abs(rest) <= 1e-8)).cumsum() > 0) | (iota(v.size) == degree)]
+
+
 @implements(np.polyder)
 @composite
 def polyder(p: SDVariable, m: int = 1) -> SDVariable:

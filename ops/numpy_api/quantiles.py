@@ -10,7 +10,7 @@ import numpy as np
 
 from samediff.errors import ArgumentError, one_of
 from samediff.graph.composite import composite
-from samediff.graph.dtypes import FLOAT64, INT64, is_inexact, promote, widened
+from samediff.graph.dtypes import FLOAT64, INT64, DataType, is_inexact, promote, widened
 from samediff.graph.shapes import normalize_axes, require_at_least
 from samediff.graph.sizes import positive
 from samediff.graph.variable import Axes, SDVariable, as_variables
@@ -18,8 +18,9 @@ from samediff.ops.base.indexing import positions
 from samediff.ops.base.moments import size_along
 from samediff.ops.base.reductions import reduction
 from samediff.ops.base.shaping import as_type, concat, moveaxis
-from samediff.ops.base.sorting import sort
+from samediff.ops.base.sorting import argsort, reordered, sort
 from samediff.ops.dispatch import implements
+from samediff.ops.numpy_api.statistics import spread_weights
 from samediff.ops.primitives.arithmetic import (
     ceil,
     chain_over,
@@ -58,11 +59,18 @@ _INTERPOLATING: dict[str, Placing] = {
 }
 METHODS = _CHOOSING | _INTERPOLATING
 _OUT_OF_RANGE = "quantiles must be from 0 to 1, and percentiles from 0 to 100"
+_BAD_WEIGHTS = "weights must be finite, not negative, and not all 0"
 
 
 @reduction
 def quantile(
-    x: SDVariable, q: SDVariable, axis: Axes, method: str, keepdims: bool, skip_nan: bool
+    x: SDVariable,
+    q: SDVariable,
+    axis: Axes,
+    method: str,
+    keepdims: bool,
+    skip_nan: bool,
+    weights: SDVariable | None = None,
 ) -> SDVariable:
     """The quantiles `q` of the elements along `axis`. The axes of `q` come first."""
     one_of(method, METHODS, "method")
@@ -70,16 +78,24 @@ def quantile(
     axes = normalize_axes(axis, x.ndim)
     kept = tuple(1 if i in axes else n for i, n in enumerate(x.sizes) if keepdims or i not in axes)
     length = size_along(x, axes)
-    rows = reshaped(moveaxis(x, axes, range(len(axes))), (length, *kept))
-    if is_inexact(x.dtype):  # No elements give NaN.
+
+    def as_rows(a: SDVariable) -> SDVariable:
+        return reshaped(moveaxis(a, axes, range(len(axes))), (length, *kept))
+
+    rows = as_rows(x)
+    if is_inexact(x.dtype) and weights is None:  # No elements give NaN.
         rows = concat([rows, filled(math.nan, (positive(1 - length), *kept), x.dtype)])
     require_at_least(rows.sizes[0], 1, "there are no elements to take a quantile of")
     ordered = _sharing_ties(sort(rows, 0))
     count = (ordered == ordered).sum(0) if skip_nan else size_value(length)
     levels = checked(q, ((q >= 0) & (q <= 1)).all(), ArgumentError, _OUT_OF_RANGE)
     levels = reshaped(as_type(levels, FLOAT64), q.sizes + (1,) * len(kept))
-    place, last = METHODS[method](levels, count), maximum(count - 1, 0)
-    below = floor(place)
+    if weights is None:
+        place = METHODS[method](levels, count)
+    else:
+        one_of(method, ["inverted_cdf"], "with weights, method")
+        place = _weighted_place(levels, rows, as_rows(spread_weights(weights, x, axes)), q.dtype)
+    below, last = floor(place), maximum(count - 1, 0)
 
     def element(at: SDVariable) -> SDVariable:
         index = minimum(maximum(at.astype(INT64), 0), last)
@@ -92,6 +108,18 @@ def quantile(
         y = as_type(_between(*operands), dtype)
     # NaN sorts last.
     return y if skip_nan else where(ordered[-1] != ordered[-1], ordered[-1], y)
+
+
+def _weighted_place(
+    levels: SDVariable, rows: SDVariable, weights: SDVariable, precision: DataType
+) -> SDVariable:
+    """The first place in the sorted `rows` up to which the weights make up each level."""
+    valid = ((weights >= 0) & (weights < math.inf)).all() & weights.any(0).all()
+    weights = checked(weights, valid, ArgumentError, _BAD_WEIGHTS)
+    weights = reordered(where(rows == rows, weights, 0), argsort(rows, 0), 0)
+    totals = moveaxis(weights.cumsum(0, FLOAT64), 0, -1)
+    shares = as_type(totals / totals[..., -1:], precision if is_inexact(precision) else FLOAT64)
+    return ((shares < levels[..., None]) | (shares == 0)).sum(-1).astype(FLOAT64)
 
 
 @composite
@@ -119,10 +147,18 @@ def _between(low: SDVariable, high: SDVariable, t: SDVariable) -> SDVariable:
 
 def _quantile_function(whole: int, skip_nan: bool) -> Callable[..., SDVariable]:
     def function(
-        x: Any, q: Any, axis: Axes = None, *, method: str = "linear", keepdims: bool = False
+        x: Any,
+        q: Any,
+        axis: Axes = None,
+        *,
+        method: str = "linear",
+        keepdims: bool = False,
+        weights: Any = None,
     ) -> SDVariable:
         _, (x, q) = as_variables([x, q])
-        return quantile(x, q if whole == 1 else q / whole, axis, method, keepdims, skip_nan)
+        return quantile(
+            x, q if whole == 1 else q / whole, axis, method, keepdims, skip_nan, weights
+        )
 
     return function
 

@@ -8,6 +8,7 @@ from typing import Any, NoReturn, TypeAlias
 
 from samediff.errors import GradientError
 from samediff.graph.composite import Composite, Floating, composite
+from samediff.graph.dtypes import FLOAT64
 from samediff.graph.variable import SDVariable
 from samediff.ops.dispatch import implements
 from samediff.ops.primitives.arithmetic import chain
@@ -41,7 +42,11 @@ def special(op_name: str, compute: Callable[..., Any], **slopes: Slope) -> Speci
     parameters = inspect.signature(next(iter(slopes.values()))).parameters
 
     def gradient(g: SDVariable, *values: SDVariable) -> tuple[SDVariable, ...]:
-        return tuple(chain(g, slopes[p](*values[:-1])) if p in slopes else g for p in parameters)
+        # SciPy works in double precision anyway, and many a slope is a small difference.
+        wide = [x.astype(FLOAT64) for x in values[:-1]]
+        return tuple(
+            chain(g, slopes[p](*wide).astype(g.dtype)) if p in slopes else g for p in parameters
+        )
 
     primitive = elementwise(f"_{op_name}", compute, gradient, real_floating)()
 

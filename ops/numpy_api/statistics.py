@@ -15,6 +15,7 @@ from samediff.graph.dtypes import FLOAT64, as_dtype, is_inexact, promote
 from samediff.graph.shapes import normalize_axes, require_same_shape
 from samediff.graph.variable import Axes, SDVariable
 from samediff.ops.base import moments, reductions
+from samediff.ops.base.length import factor_for_squaring
 from samediff.ops.base.padding import pad
 from samediff.ops.base.reductions import reduction
 from samediff.ops.base.shaping import along, as_type, concat, squeeze
@@ -139,16 +140,21 @@ def average(
         y = x.mean(axis, keepdims=keepdims)
         return (y, filled(1, x.sizes, y.dtype).sum(axis, keepdims=keepdims)) if returned else y
     axes = normalize_axes(axis, x.ndim)
-    if weights.ndim != x.ndim:
-        require_same_shape(weights.sizes, tuple(x.sizes[i] for i in axes), "weights", "the axes")
-        in_order = permuted(weights, sorted(range(len(axes)), key=axes.__getitem__))
-        weights = reshaped(in_order, [n if i in axes else 1 for i, n in enumerate(x.sizes)])
     dtype = promote(x.dtype, weights.dtype, x.dtype if is_inexact(x.dtype) else FLOAT64)
-    weights = broadcast(as_type(weights, dtype), x.sizes)
+    weights = spread_weights(as_type(weights, dtype), x, axes)
     total = weights.sum(axes, keepdims=keepdims)
     total = checked(total, (total != 0).all(), ArgumentError, "the weights sum to 0")
     y = (x * weights).sum(axes, keepdims=keepdims) / total
     return (y, total) if returned else y
+
+
+def spread_weights(weights: SDVariable, x: SDVariable, axes: tuple[int, ...]) -> SDVariable:
+    """A weight for each element of `x`, from as many or from one for each place along `axes`."""
+    if weights.ndim != x.ndim:
+        require_same_shape(weights.sizes, tuple(x.sizes[i] for i in axes), "weights", "the axes")
+        in_order = permuted(weights, sorted(range(len(axes)), key=axes.__getitem__))
+        weights = reshaped(in_order, [n if i in axes else 1 for i, n in enumerate(x.sizes)])
+    return broadcast(weights, x.sizes)
 
 
 @implements(np.cov)
@@ -168,11 +174,7 @@ def cov(
 
     `fweights` counts each observation, and `aweights` weighs it.
     """
-    given = [a for a in (x, y) if a is not None]
-    if any(a.ndim > 2 for a in given):
-        raise ShapeError("the observations must be in vectors or matrices")
-    rows = concat([at_least(a, 2) if rowvar or a.ndim < 2 else a.T for a in given])
-    rows = as_type(rows, promote(rows.dtype, FLOAT64) if dtype is None else as_dtype(dtype))
+    rows = _observations(x, y, rowvar, dtype)
     ones = filled(1, rows.sizes[1:], rows.real.dtype)
     counts, importance = (ones if w is None else _weights(w, ones) for w in (fweights, aweights))
     weights = counts * importance
@@ -180,6 +182,17 @@ def cov(
     lost = (int(not bias) if ddof is None else ddof) * (weights * importance).sum() / total
     deviations = rows - (rows * weights).sum(1, keepdims=True) / total
     return squeeze(deviations @ (deviations * weights).conj().T / maximum(total - lost, 0))
+
+
+def _observations(
+    x: SDVariable, y: SDVariable | None, rowvar: bool, dtype: DTypeLike | None
+) -> SDVariable:
+    """A matrix with a row for each quantity."""
+    given = [a for a in (x, y) if a is not None]
+    if any(a.ndim > 2 for a in given):
+        raise ShapeError("the observations must be in vectors or matrices")
+    rows = concat([at_least(a, 2) if rowvar or a.ndim < 2 else a.T for a in given])
+    return as_type(rows, promote(rows.dtype, FLOAT64) if dtype is None else as_dtype(dtype))
 
 
 def _weights(given: SDVariable, ones: SDVariable) -> SDVariable:
@@ -198,7 +211,8 @@ def corrcoef(
     dtype: DTypeLike | None = None,
 ) -> SDVariable:
     """Pearson's correlations, with the arguments and the shape of `cov`."""
-    covariances = cov(x, y, rowvar, dtype=dtype)
+    rows = _observations(x, y, rowvar, dtype)
+    covariances = cov(rows * factor_for_squaring(rows, (1,)), dtype=rows.dtype)
     matrix = at_least(covariances, 2)
     deviations = sqrt(diagonal(matrix).real)
     ratios = reshaped(matrix / deviations[:, None] / deviations, covariances.sizes)

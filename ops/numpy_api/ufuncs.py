@@ -10,7 +10,7 @@ from typing import Any, ParamSpec, TypeVar
 import numpy as np
 
 from samediff.graph.composite import Composite, composite
-from samediff.graph.dtypes import BOOL, finfo, is_integer, resolve_ufunc, widened
+from samediff.graph.dtypes import BOOL, finfo, is_complex, is_integer, resolve_ufunc, widened
 from samediff.graph.function import Gradients
 from samediff.graph.trees import leaves, with_leaves
 from samediff.graph.variable import SDVariable
@@ -22,6 +22,7 @@ from samediff.ops.primitives import arithmetic, elementary
 from samediff.ops.primitives.arithmetic import (
     chain,
     chain_over,
+    complex_,
     maximum,
     minimum,
     rint,
@@ -163,7 +164,9 @@ def _(g: SDVariable, y: SDVariable, x: SDVariable) -> SDVariable:
 
 @composite
 def _logarithm(x: SDVariable, base: int) -> SDVariable:
-    y = log(x) * (1 / math.log(base))
+    y, unit = log(x), 1 / math.log(base)
+    # A complex product would make NaN of the angle of 0.
+    y = complex_(y.real * unit, y.imag * unit) if is_complex(y.dtype) else y * unit
     # What is within rounding of a whole number becomes one, so that powers of the base are exact.
     whole = rint(y)
     return where(abs(y - whole) <= 1.25 * float(finfo(y.dtype).eps) * abs(whole), whole, y)

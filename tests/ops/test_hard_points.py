@@ -7,6 +7,7 @@ import pytest
 import scipy.special as sp
 from numpy import inf, nan
 
+from samediff import SameDiff
 from samediff.errors import ShapeError
 from samediff.ops.linalg import lu, triangular_solve
 from samediff.ops.math import log_sum_exp
@@ -60,6 +61,12 @@ def assert_close(got, want):
 def at(request, sd):
     """`at(function, *arrays)` is the expression on placeholders that are fed those arrays."""
     return partial(Expression, sd, request.param)
+
+
+@pytest.fixture
+def at_once():
+    """`at` on one executor, for long formulas that hold nothing new for the compiler."""
+    return partial(Expression, SameDiff("numpy"), True)
 
 
 class TestMaskedBranches:
@@ -210,6 +217,18 @@ class TestZerosInProducts:
     def test_special_functions_at_zero(self, at, function, grad, grad2):
         at(function, 0.0).gives(function(0.0), grad=grad, grad2=grad2)
 
+    @pytest.mark.parametrize(
+        ("function", "x", "grad"),
+        [
+            (lambda x: sp.poch(x, 2), [0.0, -1, -5], [1, -1, -9]),
+            (lambda n: sp.binom(n, 2), [0.0, 1], [-1 / 2, 1 / 2]),
+            (partial(sp.binom, 3), [-1.0, 4], [1 / 4, -1 / 4]),
+            (partial(sp.beta, 0.5), -0.5, -2 * np.pi),
+        ],
+    )
+    def test_ratios_of_gammas_at_their_zeros(self, at_once, function, x, grad):
+        at_once(function, x).gives(grad=grad)
+
     def test_xlogy_of_two_zeros(self, at):
         at(sp.xlogy, [0.0, 2.0], [0.0, 1.0]).gives([0, 0], grad=[0, 2], grad2=[0, -2], by=1)
 
@@ -315,6 +334,30 @@ class TestRangeAndCancellation:
 
     def test_normalising_without_epsilon_at_the_ends_of_the_range(self, at):
         at(partial(layer_norm, epsilon=0), f32([[0, 1e-30], [0, 1e38]])).gives([[-1, 1]] * 2)
+
+    @pytest.mark.parametrize(
+        ("function", "x", "grad"),
+        [
+            (lambda x: sp.poch(x, 2), 1e15, 2e15),
+            (lambda n: sp.binom(n, 2), f32(1e6), 1e6 - 0.5),
+            (sp.k0e, 1e12, -((np.pi / 8) ** 0.5) * 1e-18),
+            (partial(sp.ive, 0.5), f32([1e2, 1e8]), np.array([-1e-3, -1e-12]) / (8 * np.pi) ** 0.5),
+            (partial(sp.kve, 1.5), 1e4, -((np.pi / 8) ** 0.5) * (1e-6 + 3e-10)),
+            (lambda x: sp.wofz(x).imag, [1e8, -1e8], [-1e-16 / np.pi**0.5] * 2),
+            (lambda x: sp.boxcox(x, 3), 1e-12, 1e-24),
+            (lambda a: np.linalg.pinv(a)[0, 0], f32(1e15 * np.eye(2)), np.diag([-1e-30, 0])),
+        ],
+    )
+    def test_slope_that_is_a_small_difference(self, at_once, function, x, grad):
+        at_once(function, x).gives(grad=grad)
+
+    def test_correlation_of_what_cannot_be_squared(self, at_once):
+        rows = np.array([[1e200], [1e-200]]) * [[1, 2, 3], [1, 3, 2]]
+        at_once(np.corrcoef, rows).gives([[1, 0.5], [0.5, 1]])
+
+    def test_interpolation_between_infinities(self, at_once):
+        line = partial(np.interp, np.arange(0, 4, 0.5), np.arange(5))
+        at_once(line, [1, inf, inf, -inf, 2]).gives(line([1, inf, inf, -inf, 2]))
 
     def test_median_of_extremes(self, at):
         at(

@@ -139,7 +139,6 @@ def test_keywords_that_have_no_effect_on_values(sd):
         (lambda x: np.add(x, 1, out=np.zeros((3, 4))), "cannot write"),
         (lambda x: np.exp(x, out=x.T), "cannot write"),
         (lambda x: np.add((read := np.ones_like(x))[0], x, out=read), "cannot write"),
-        (lambda x: np.quantile(x, 0.5, weights=x), "'weights'"),
         (lambda x: np.pad(x, 1, "reflect", reflect_type="odd"), "'reflect_type'"),
         (lambda x: np.nan_to_num(x, copy=False), "copy=False"),
         (lambda x: np.fill_diagonal(x, 0), r"x.at\[index\]"),
@@ -151,6 +150,30 @@ def test_keywords_that_have_no_effect_on_values(sd):
 def test_what_is_lacking_names_itself(call, named):
     with pytest.raises(UnsupportedError, match=named):
         call(SameDiff().constant(X))
+
+
+@pytest.mark.parametrize("name", sorted(set(np.emath.__all__) - {"logn", "power"}))
+def test_emath_leaves_the_real_axis(name):
+    function, x = getattr(np.emath, name), np.array([-4, 0, 0.5, 2])
+    found = function(SameDiff("numpy").constant(x)).eval()
+    with np.errstate(divide="ignore"):
+        np.testing.assert_allclose(found, function(x), strict=True)
+
+
+@pytest.mark.parametrize(("u", "v"), [([1, 2, 1], [1, 1]), ([1, 2], [1, 2, 3]), ([1, 2], 4)])
+def test_polydiv_at_the_extremes_of_degree(u, v):
+    sd = SameDiff("numpy")
+    for found, expected in zip(np.polydiv(sd.constant(u), v), np.polydiv(u, v)):
+        np.testing.assert_allclose(found.eval(), expected, strict=True)
+
+
+@pytest.mark.parametrize(
+    ("method", "weights"),
+    [("linear", [1, 1]), *(("inverted_cdf", w) for w in ([0, 0], [-1, 2], [np.nan, 1], [1, 1, 1]))],
+)
+def test_bad_weights_of_a_quantile_are_refused(method, weights):
+    with pytest.raises(ValueError):
+        np.quantile(SameDiff("numpy").constant([1, 2]), 0.5, method=method, weights=weights).eval()
 
 
 @pytest.mark.parametrize(

@@ -94,6 +94,13 @@ STATISTICS = [
     *(same(f, GAPS, axis=1) for f in (np.nancumsum, np.nancumprod, np.nanmedian)),
     same(np.median, CUBE, axis=(2, 1), keepdims=True),
     same(np.quantile, X, uniform(0, 1, 3), axis=1),
+    code(
+        "weighted",
+        lambda x, w: np.nanquantile(x, [0, 0.4, 1], 1, method="inverted_cdf", weights=w),
+        GAPS,
+        integers(0, 4, 4, 6),
+        order=1,
+    ),
     code("percentile", lambda x: np.nanpercentile(x, 30, axis=0, method="higher"), GAPS),
 ]
 
@@ -164,6 +171,7 @@ POLYNOMIALS = [
     same(np.polyval, SHORT, X),
     same(np.polysub, SHORT, V),
     same(np.polyder, V, m=2),
+    same(np.polydiv, V, SHORT, order=1),
     code("polyint", lambda p, k: np.polyint(p, 2, k), V, V[:2]),
     same(np.poly, SHORT, open_sizes=False),
     code("roots", lambda z: np.sort(np.roots(np.poly(z)).real), RISING[:3], open_sizes=False),
