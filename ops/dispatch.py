@@ -11,7 +11,7 @@ import numpy as np
 
 from samediff.errors import DTypeError, UnsupportedError
 from samediff.graph.dtypes import DataType, as_dtype, resolve_ufunc
-from samediff.graph.editing import editing
+from samediff.graph.editing import Rebuilding
 from samediff.graph.scope import scope_of
 from samediff.graph.variable import SDVariable, as_variables
 
@@ -85,14 +85,14 @@ def _is_blank(outs: tuple[Any, ...], inputs: tuple[Any, ...]) -> bool:
         return False
     if out.creator.op_name not in _ALLOCATING or not scope_of([out]) is out.scope is out.graph:
         return False
-    return not out.watched and not any(x is out for op in out.graph.ops for x in op.args)
+    return not out.watched and not out.graph.readers.of(out)
 
 
 def _written(out: SDVariable, result: SDVariable, selected: Any, casting: str) -> SDVariable:
     """`out`, which from now on stands for `result` wherever that is selected."""
     require_castable(result.dtype, out.dtype, casting)
     assert out.creator is not None
-    with editing(out.graph) as edit:
+    with Rebuilding.of(out.graph) as edit:
         merged: Any = np.where(selected, np.full_like(out, result), out)
         edit.replace_op(out.creator, [merged])
     return out

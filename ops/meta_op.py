@@ -9,7 +9,7 @@ from typing import Any
 
 from samediff.errors import ArgumentError
 from samediff.graph.composite import CompositeOp
-from samediff.graph.editing import editing
+from samediff.graph.editing import Rebuilding
 from samediff.graph.function import DifferentialFunction, Gradients, OpType
 from samediff.graph.graph import Graph
 from samediff.graph.inference import infer_from_body
@@ -178,7 +178,7 @@ def fuse(graph: Graph, first: DifferentialFunction, second: DifferentialFunction
         reason = f"a gradient is taken with respect to {first.output.label}, so it must be kept"
         raise first.blame(ArgumentError(reason))
     result = second.output
-    with editing(graph) as edit:
+    with Rebuilding.of(graph) as edit:
         meta_op, inputs = MetaOp.holding([first, second], [result])
         edit.replace_op(second, meta_op.apply(*inputs))
         edit.drop_if_unread([first])

@@ -15,10 +15,10 @@ from samediff.diagnostics.reports import Finding, Report, describe_op, describe_
 from samediff.diagnostics.unfolding import bodies_in
 from samediff.errors import DTypeError
 from samediff.graph.dtypes import FLOAT64, Array, DataType, as_dtype, kind
-from samediff.graph.editing import editing
+from samediff.graph.editing import Rebuilding
 from samediff.graph.function import DifferentialFunction
 from samediff.graph.graph import Graph
-from samediff.graph.inference import infer_downstream
+from samediff.graph.inference import infer_again
 from samediff.graph.traversal import ancestors
 from samediff.graph.types import TensorType
 from samediff.graph.variable import SDVariable
@@ -56,15 +56,15 @@ def convert_precision(graph: Graph, dtype: DataType, keep: Iterable[str]) -> Non
                 as_type(x, before[x] if is_kept else dtype) if _is_float(x.type) else x
                 for x in op.args
             )
-        graph.retype(infer_downstream([op], {}, [op]))
+        graph.retype(infer_again(op))
         y = op.output
         if not is_kept and _is_float(y.type) and y.dtype != dtype:  # Integers have widened it.
             culprits, _ = widening_operands(y, [x.type for x in op.args], dtype, y.dtype)
             op.args = tuple(
                 as_type(x, dtype) if i in culprits else x for i, x in enumerate(op.args)
             )
-            graph.retype(infer_downstream([op], {}, [op]))
-    with editing(graph) as edit:  # It moves the new casts in front of their readers.
+            graph.retype(infer_again(op))
+    with Rebuilding.of(graph) as edit:  # It moves the new casts in front of their readers.
         for op in graph.ops:
             edit.set_args(op, op.args)
 

@@ -14,6 +14,7 @@ from samediff.graph.dtypes import as_dtype
 from samediff.graph.editing import check_trainable
 from samediff.graph.function import DifferentialFunction
 from samediff.graph.graph import Graph
+from samediff.graph.listing import Listing
 from samediff.graph.names import Names
 from samediff.graph.shapes import declared_shape
 from samediff.graph.site import Site
@@ -45,14 +46,15 @@ class _Reader:
         graph = self._graph
         known = set(variables)
         defaults = [x for x in graph.variables.values() if x not in known]
-        graph.names, graph.variables = Names(), {}
+        graph.names, graph.variables = Names(), Listing()
         for x in variables:
             if x.scope is graph and (x.name or x.constant_value is None):
-                graph.variables[graph.names.claim_exactly(x.name)] = x
+                graph.names.claim_exactly(x.name)
+                graph.variables.enter(x)
         graph.names.taken.update(x.name for x in variables)
         for x in defaults:  # Constants for array arguments that the file leaves to their defaults.
             x.name = graph.names.claim(None, "sd_var")
-            graph.variables[x.name] = x
+            graph.variables.enter(x)
 
     def _listed(self, numbers: list[int]) -> list[SDVariable]:
         return [self._graph.find(self.variable(number).name) for number in expect(numbers, list)]

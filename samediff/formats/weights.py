@@ -11,7 +11,7 @@ from samediff.errors import DTypeError, FileFormatError, UnknownNameError, sugge
 from samediff.extras import import_extra
 from samediff.formats.atomic import PathLike, replacing
 from samediff.graph.dtypes import COMPLEX128
-from samediff.graph.editing import editing
+from samediff.graph.editing import Edit
 from samediff.graph.graph import Graph, fitted_array, stored_array
 from samediff.graph.variable import SDVariable
 
@@ -44,7 +44,7 @@ def load_weights(graph: Graph, path: PathLike, strict: bool) -> list[str]:
             # Reading each variable twice keeps only one of them in memory at a time.
             for x in variables:
                 fitted_array(x, file.get_tensor(x.name))
-            with editing(graph) as edit:
+            with Edit.of(graph) as edit:
                 for x in constants:
                     edit.set_leaf(x, "value", fitted_array(x, file.get_tensor(x.name)))
             for x in variables:

@@ -45,8 +45,7 @@ class Lookups(Core):
         return self[variable].creator
 
     def get_ops_reading(self, variable: Reference) -> list[DifferentialFunction]:
-        wanted = self[variable]
-        return [op for op in self.graph.ops if any(x is wanted for x in op.args)]
+        return self.graph.readers.of(self[variable])
 
     def get_inputs_for_op(self, op: OpReference) -> list[str]:
         """The names of its arguments. A Python number has none, and shows as its value."""

@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from fractions import Fraction
+from operator import attrgetter
+from typing import TYPE_CHECKING, Any, Self
 
 from samediff.errors import DTypeError, GraphError, OutOfRangeError
 from samediff.graph.dtypes import DataType, is_inexact, kind
 from samediff.graph.function import DifferentialFunction
 from samediff.graph.inference import infer_downstream
+from samediff.graph.listing import Listing, Readers
 from samediff.graph.scope import Scope
 from samediff.graph.seams import operators
 from samediff.graph.shapes import as_int
+from samediff.graph.traversal import ancestors
 from samediff.graph.variable import SDVariable, VariableType
 
 if TYPE_CHECKING:
@@ -20,33 +25,77 @@ if TYPE_CHECKING:
 
 
 class Edit:
-    """Changes that can be undone, until `settle` finds the graph sound again."""
+    """Changes to leaves and arguments that can be undone, until the graph is found sound again.
+
+    The time that they take depends only on what they reach.
+    """
 
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
         self._undo: list[tuple[Any, str, Any]] = []
         self._changed: set[SDVariable | DifferentialFunction] = set()
-        self._spare: set[DifferentialFunction] = set()
-        self._places = {op: place for place, op in enumerate(graph.ops)}
-        self._original = set(graph.variables.values())
-        # Whatever is recorded during the edit goes into copies.
-        for owner, attribute in ((graph, "ops"), (graph, "variables"), (graph.names, "taken")):
-            self.set(owner, attribute, getattr(owner, attribute).copy())
-        for attribute in ("losses", "random_streams"):
-            self.set(graph, attribute, getattr(graph, attribute))
+
+    @classmethod
+    @contextmanager
+    def of(cls, graph: Graph) -> Iterator[Self]:
+        edit = cls(graph)
+        try:
+            with graph.entered():
+                yield edit
+                if edit._changed:
+                    edit.settle()
+        except BaseException:
+            edit.undo()
+            raise
 
     def set(self, owner: Any, attribute: str, value: Any) -> None:
         self._undo.append((owner, attribute, getattr(owner, attribute)))
         setattr(owner, attribute, value)
 
     def set_args(self, op: DifferentialFunction, args: Iterable[SDVariable]) -> None:
+        former = op.args
         self.set(op, "args", tuple(args))
+        self.graph.readers.note(op, former)
         self._changed.add(op)
 
     def set_leaf(self, leaf: SDVariable, attribute: str, value: Any) -> None:
         """Inference can read a constant, so the leaf's readers are inferred again."""
         self.set(leaf, attribute, value)
-        self._changed.add(leaf)
+        self._changed.update([leaf, *self.graph.readers.of(leaf)])
+
+    def settle(self) -> None:
+        """Infer all that the changes reach."""
+        graph = self.graph
+        stale = [op for op in self._changed if isinstance(op, DifferentialFunction)]
+        types = infer_downstream(graph, {}, stale)
+        for loss in graph.losses:
+            check_loss(loss, types.get(loss, loss.type).dtype)
+        graph.retype(types)
+
+    def undo(self) -> None:
+        for owner, attribute, value in reversed(self._undo):
+            setattr(owner, attribute, value)
+        self.graph.readers = Readers(self.graph.ops)
+
+
+class Rebuilding(Edit):
+    """An edit that may also record, reorder and drop ops anywhere, and goes over them all."""
+
+    def __init__(self, graph: Graph) -> None:
+        super().__init__(graph)
+        self._spare: set[DifferentialFunction] = set()
+        self._places = {op: place for place, op in enumerate(graph.ops)}
+        self._original = set(graph.variables.values())
+        # Whatever is recorded during the edit goes into copies.
+        self.set(graph, "variables", Listing(graph.variables))
+        self.set(graph.names, "taken", graph.names.taken.copy())
+        self._set_ops(graph.ops.copy())
+        for attribute in ("losses", "random_streams"):
+            self.set(graph, attribute, getattr(graph, attribute))
+
+    def _set_ops(self, ops: list[DifferentialFunction]) -> None:
+        self.set(self.graph, "ops", ops)
+        self.graph.readers = Readers(ops)
 
     def replace_op(self, op: DifferentialFunction, results: Sequence[SDVariable]) -> None:
         """Compute the outputs of `op` as `results`, from the ops recorded since the last call.
@@ -80,23 +129,16 @@ class Edit:
         self._spare.update(ops)
 
     def settle(self) -> None:
-        """Put the ops in order, drop the spare ones, and infer all that the changes reach."""
-        if not self._changed:
-            return
-        graph = self.graph
         self._sort()
         dropped = self._drop()
-        stale = [op for op in graph.ops if not self._changed.isdisjoint((op, *op.args))]
-        types = infer_downstream(graph.ops, {}, stale)
-        for loss in graph.losses:
-            check_loss(loss, types.get(loss, loss.type).dtype)
-        graph.retype(types)
-        _remove(dropped, graph)
+        self.graph.variables.follow(self.graph.ops)
+        self._changed.intersection_update(self.graph.ops)
+        super().settle()
+        _remove(dropped, self.graph)
 
     def undo(self) -> None:
         recorded = [x for x in self.graph.variables.values() if x not in self._original]
-        for owner, attribute, value in reversed(self._undo):
-            setattr(owner, attribute, value)
+        super().undo()
         _remove(recorded, self.graph)
         for name, x in self.graph.variables.items():
             x.name = name
@@ -115,12 +157,9 @@ class Edit:
         if not self._spare and all(source.serial < reader.serial for source, reader in edges):
             return
         serials = [op.serial for op in graph.ops]
-        graph.ops = _in_order(graph.ops, self._places)
+        self._set_ops(_in_order(graph.ops, self._places))
         for op, serial in zip(graph.ops, serials):
             self.set(op, "serial", serial)
-        results = (y for op in graph.ops for y in op.outputs)
-        listed = [next(results) if x.creator else x for x in graph.variables.values()]
-        graph.variables = {x.name: x for x in listed}
 
     def _drop(self) -> list[SDVariable]:
         graph = self.graph
@@ -132,23 +171,11 @@ class Edit:
             else:
                 kept.append(op)
                 read.update(op.dependencies())
-        graph.ops = kept[::-1]
+        self._set_ops(kept[::-1])
         for y in dropped:
-            del graph.variables[y.name]
+            graph.variables.remove(y)
             graph.names.taken.discard(y.name)
         return dropped
-
-
-@contextmanager
-def editing(graph: Graph) -> Iterator[Edit]:
-    edit = Edit(graph)
-    try:
-        with graph.entered():
-            yield edit
-            edit.settle()
-    except BaseException:
-        edit.undo()
-        raise
 
 
 def _take_name(op: DifferentialFunction) -> None:
@@ -164,7 +191,8 @@ def _in_order(
 
     network: networkx.DiGraph[DifferentialFunction] = networkx.DiGraph()
     network.add_nodes_from(ops)
-    network.add_edges_from((x.creator, op) for op in ops for x in op.dependencies() if x.creator)
+    edges = ((x.creator, op) for op in ops for x in op.dependencies() if x.creator)
+    network.add_edges_from(edge for edge in edges if edge[0] in places)
     try:
         return list(networkx.lexicographical_topological_sort(network, places.__getitem__))
     except networkx.NetworkXUnfeasible:
@@ -189,15 +217,37 @@ def replace_arg(op: DifferentialFunction, i: int, replacement: SDVariable) -> No
     if not -len(op.args) <= as_int(i, "the index") < len(op.args):
         raise op.blame(OutOfRangeError(f"it has {len(op.args)} arguments, so none has index {i}"))
     args = list(op.args)
-    with editing(graph) as edit:
+    with Edit.of(graph) as edit:
         edit.set(replacement, "watched", replacement.watched or args[i].watched)
         args[i] = replacement
         edit.set_args(op, args)
+        late, _ = ancestors([replacement], lambda x: not x.creator or x.creator.serial < op.serial)
+        if op in late:
+            _in_order(late, dict.fromkeys(late, 0))  # It raises, and names the cycle.
+    _move_before(op, late, graph)
+
+
+def _move_before(
+    reader: DifferentialFunction, late: Sequence[DifferentialFunction], graph: Graph
+) -> None:
+    """Give later ops places just before `reader`, and numbers to match."""
+    if not late:
+        return
+    graph.readers.catch_up()
+    ops, serial = graph.ops, attrgetter("serial")
+    for op in reversed(late):
+        del ops[bisect_left(ops, op.serial, key=serial)]
+    place = bisect_left(ops, reader.serial, key=serial)
+    gap = reader.serial - (ops[place - 1].serial if place else -1)
+    for distance, op in enumerate(reversed(late), 1):
+        op.serial = reader.serial - gap * Fraction(distance, len(late) + 1)
+    ops[place:place] = late
+    graph.variables.follow(ops)
 
 
 def set_role(graph: Graph, leaves: Iterable[SDVariable], role: VariableType) -> None:
     """Make variables constants, or constants variables."""
-    with editing(graph) as edit:
+    with Edit.of(graph) as edit:
         for leaf in leaves:
             require_listed(leaf, graph)
             if leaf.value is None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from enum import Enum, auto
+from fractions import Fraction
 from itertools import count
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar, dataclass_transform
 
@@ -105,7 +106,8 @@ class DifferentialFunction(_Properties):
             self.outputs: tuple[SDVariable, ...]
             self.own_name: str
             self.scope: Scope
-            self.serial: int
+            # Its place among ops. An edit may put it between two others.
+            self.serial: int | Fraction
             self.site: Site | None
             # For an op that the library derived: the user's op, and whether from its gradient.
             self.source: DifferentialFunction | None

@@ -17,9 +17,10 @@ from samediff.errors import (
 )
 from samediff.graph.conversion import convert
 from samediff.graph.dtypes import UINT64, Array, DataType
-from samediff.graph.editing import check_loss, check_trainable, editing, replace_arg
+from samediff.graph.editing import Edit, check_loss, check_trainable, replace_arg
 from samediff.graph.function import DifferentialFunction
 from samediff.graph.inference import infer_downstream
+from samediff.graph.listing import Listing, Readers
 from samediff.graph.names import Names, is_in_scope
 from samediff.graph.replay import provenance
 from samediff.graph.scope import Recorder, require_present
@@ -39,15 +40,15 @@ class Graph(Recorder):
     def __init__(self, seed: int = 0) -> None:
         super().__init__()
         self.names = Names()
-        self.variables: dict[str, SDVariable] = {}
+        self.variables = Listing()
         self.ops: list[DifferentialFunction] = []
+        self.readers = Readers(self.ops)
         self.losses: list[SDVariable] = []
         self.declared_outputs: list[SDVariable] = []
         # The lines that declared placeholders, variables and constants. Files do not keep them.
         self.leaf_sites: dict[SDVariable, Site] = {}
         self._axis_names: set[str] = set()
         self.version = 0
-        self.inferred: dict[Any, Any] = {}
         self.random_streams = 0
         # The seed, and the number of calls that have drawn random values.
         state = np.array([seed, 0], UINT64)
@@ -84,7 +85,7 @@ class Graph(Recorder):
     def _list(self, variable: SDVariable, name: str) -> None:
         variable.name = name
         if variable.scope is self:
-            self.variables[name] = variable
+            self.variables.enter(variable)
 
     def add_leaf(
         self, name: str | None, type: TensorType, role: VariableType, value: Array | None = None
@@ -154,11 +155,6 @@ class Graph(Recorder):
             return
         name = self.names.claim(name, "")
         self.names.taken.discard(variable.name)
-        if variable is next(reversed(self.variables.values()), None):
-            del self.variables[variable.name]
-        elif variable.name in self.variables:
-            # It keeps its place, on which the order of inputs and gradients rests.
-            self.variables = {name if x is variable else x.name: x for x in self.variables.values()}
         self._list(variable, name)
         if variable.creator is not None and variable is variable.creator.output:
             variable.creator.own_name = name
@@ -169,12 +165,12 @@ class Graph(Recorder):
         if variable.variable_type is VariableType.VARIABLE:
             stored_array(variable)[...] = array  # Compiled functions hold on to this memory.
             return
-        with editing(self) as edit:
+        with Edit.of(self) as edit:
             edit.set_leaf(variable, "value", array.copy())
 
     def types_with(self, dtypes: Mapping[SDVariable, DataType]) -> dict[SDVariable, TensorType]:
         """The types that would change if these variables had these dtypes."""
-        return infer_downstream(self.ops, {x: x.type._replace(dtype=d) for x, d in dtypes.items()})
+        return infer_downstream(self, {x: x.type._replace(dtype=d) for x, d in dtypes.items()})
 
     def convert_data_types(self, dtypes: Mapping[SDVariable, DataType]) -> None:
         for leaf, dtype in dtypes.items():

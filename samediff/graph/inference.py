@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cache
+from heapq import heappop, heappush
 from itertools import product
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from samediff.errors import SameDiffError, ShapeError
 from samediff.graph.dtypes import is_integer
@@ -18,6 +19,9 @@ from samediff.graph.sizes import Atom, Dim, Shape, Size, Symbol, substitute, unk
 from samediff.graph.trees import leaves, map_tree
 from samediff.graph.types import TensorType
 from samediff.graph.variable import SDVariable, VariableType
+
+if TYPE_CHECKING:
+    from samediff.graph.graph import Graph
 
 # The types of a body's results, and the form of the tuple that holds them.
 Inferred = tuple[Sequence[TensorType], Any]
@@ -151,21 +155,43 @@ def infer_with(op: DifferentialFunction, types: Sequence[TensorType]) -> Sequenc
 
 
 def infer_downstream(
-    ops: Sequence[DifferentialFunction],
+    graph: Graph,
     changes: Mapping[SDVariable, TensorType],
     edited: Iterable[DifferentialFunction] = (),
 ) -> dict[SDVariable, TensorType]:
     """The greedy pass: every type that differs once `changes` are made. It changes nothing."""
-    types, stale = dict(changes), set(edited)
-    in_use = cache(lambda: set(_symbols_in_properties(ops)))
-    for op in ops:
-        if op in stale or any(x in types for x in op.args):
-            inferred = infer_with(op, [types.get(x, x.type) for x in op.args])
-            if len(inferred) != len(op.outputs):
-                raise op.blame(ShapeError("the change would alter its number of results"))
-            inferred = _with_former_symbols(op, inferred, in_use)
-            types.update({y: t for y, t in zip(op.outputs, inferred) if t != y.type})
+    types, stale = dict(changes), set[DifferentialFunction]()
+    pending: list[tuple[Any, int, DifferentialFunction]] = []
+    in_use = cache(lambda: set(_symbols_in_properties(graph.ops)))
+
+    def mark(ops: Iterable[DifferentialFunction]) -> None:
+        for op in ops:
+            if op not in stale:
+                stale.add(op)
+                heappush(pending, (op.serial, len(stale), op))
+
+    mark([*edited, *(op for x in changes for op in graph.readers.of(x))])
+    while pending:
+        op = heappop(pending)[-1]
+        changed = _changed_types(op, [types.get(x, x.type) for x in op.args], in_use)
+        types.update(changed)
+        mark(reader for y in changed for reader in graph.readers.of(y))
     return types
+
+
+def infer_again(op: DifferentialFunction) -> dict[SDVariable, TensorType]:
+    """The types of its outputs that differ now that `op` alone has been changed."""
+    return _changed_types(op, [x.type for x in op.args], lambda: set(_symbols_in_properties([op])))
+
+
+def _changed_types(
+    op: DifferentialFunction, given: Sequence[TensorType], in_use: Callable[[], set[Atom]]
+) -> dict[SDVariable, TensorType]:
+    inferred = infer_with(op, given)
+    if len(inferred) != len(op.outputs):
+        raise op.blame(ShapeError("the change would alter its number of results"))
+    inferred = _with_former_symbols(op, inferred, in_use)
+    return {y: t for y, t in zip(op.outputs, inferred) if t != y.type}
 
 
 def _with_former_symbols(

@@ -11,7 +11,7 @@ from types import EllipsisType
 from typing import Any, TypeAlias
 
 from samediff.errors import ArgumentError, DTypeError, GraphError, UnknownNameError, suggest
-from samediff.graph.editing import Edit, editing, require_listed
+from samediff.graph.editing import Rebuilding, require_listed
 from samediff.graph.function import DifferentialFunction
 from samediff.graph.graph import Graph
 from samediff.graph.traversal import ancestors
@@ -160,7 +160,7 @@ def replace_subgraphs(
     graph: Graph, pattern: Pattern, replacement: Callable[[SubGraph], Any]
 ) -> int:
     count = 0
-    with editing(graph) as edit:
+    with Rebuilding.of(graph) as edit:
         for match in find_subgraphs(graph, pattern):
             results = replacement(match)
             if results is None:
@@ -171,7 +171,7 @@ def replace_subgraphs(
     return count
 
 
-def _replace(edit: Edit, match: SubGraph, results: list[SDVariable]) -> None:
+def _replace(edit: Rebuilding, match: SubGraph, results: list[SDVariable]) -> None:
     root, outputs = match.root, match.outputs
     if len(results) != len(outputs):
         reason = f"it has {len(outputs)} results, but its replacement has {len(results)}"

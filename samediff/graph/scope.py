@@ -78,6 +78,8 @@ class Recorder(Scope):
         self.root = self
         self.lineage = (self,)
         self.scratch, self.depth = False, 0
+        # What inference has found out about calls of composites.
+        self.inferred: dict[Any, Any] = {}
 
     def record(self, op: DifferentialFunction, name: str | None) -> tuple[SDVariable, ...]:
         """Take in an op whose `args` and `scope` are set, and return its results."""

@@ -76,10 +76,15 @@ def test_a_function_does_not_update_a_variable_that_was_frozen_since(sd):
 )
 def test_a_refused_edit_changes_nothing(model, edit, error, message):
     model.constant([1, 2, 3], "whole")
-    before = model.summary(), model.graph.version, model["loss"].eval({"x": X})
+
+    def state():
+        readers = list(map(model.get_ops_reading, model.variable_map()))
+        return model.summary(), model.graph.version, model["loss"].eval({"x": X}), readers
+
+    before = state()
     with pytest.raises(error, match=message):
         edit(model)
-    assert (model.summary(), model.graph.version, model["loss"].eval({"x": X})) == before
+    assert state() == before
 
 
 def test_a_renamed_variable_keeps_its_place(model):
@@ -103,6 +108,16 @@ def test_functions_and_gradients_follow_a_replaced_argument(sd):
     for op in sd.ops():
         assert all(x in defined or x.type.weak for x in op.args)
         defined.update(op.outputs)
+
+
+def test_many_ops_can_be_put_between_the_same_two(model):
+    for _ in range(100):
+        model.replace_arg_for(0, model.get_op("y").args[0] + 1, "y")
+    results = [x for x in model.variables() if x.creator]
+    assert [x.creator for x in results] == model.ops() and results[101] is model["y"]
+    assert model.get_ops_reading("product") == [results[1].creator]
+    for sd in (model, model.dup()):
+        np.testing.assert_array_equal(sd["y"].eval({"x": X}), X @ [1, -2] + 100.5)
 
 
 def test_what_a_loop_captures_can_be_replaced(sd):
