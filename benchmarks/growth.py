@@ -1,20 +1,21 @@
 """Processor time and peak memory of each job, at a usual size and at ten times that.
 
-python benchmarks/growth.py [deep] [wide] [nested]
+python benchmarks/growth.py [deep] [wide] [nested] [looped] [chain]
 """
 
 import gc
+import resource
 import sys
 import tempfile
-import time
 from itertools import count
 from pathlib import Path
 
 import numpy as np
 from tensorboard.compat.proto.graph_pb2 import GraphDef
-from timing import peak_growth
+from timing import once, peak_growth
 
 from samediff import SameDiff, import_onnx, import_tensorflow
+from samediff.compiler.machine.codegen import worker
 
 FEEDS = {"x": np.ones((4, 8), np.float32)}
 
@@ -110,6 +111,18 @@ def nested(g, levels, h=None):
     return enclose(h, lambda h: nested(g, levels - 1, h) if levels > 1 else deep(g, 3, h))
 
 
+def looped(g, layers):
+    """One loop with a long body."""
+    return g.loop(g.x, lambda h: deep(g, layers, h))
+
+
+def edit_each_layer(sd):
+    for op in sd.ops():
+        if op.op_name == "tanh":
+            op.replace_arg(0, 2 * op.args[0])
+            op.output.rename(f"edited_{op.own_name}")
+
+
 def jobs(build, size, folder):
     """Each is measured as it is reached, and may use what the earlier ones left."""
     ours, native, theirs = Ours("numpy"), Ours("native"), TensorFlow()
@@ -119,13 +132,23 @@ def jobs(build, size, folder):
     yield "differentiate", lambda: sd.calculate_gradients(FEEDS)
     y = build(native, size).sum()
     yield "compile", lambda: y.eval(FEEDS)
+    yield "compile gradient", lambda: native.sd.calculate_gradients(FEEDS)
     yield "save", lambda: sd.save(saved)
     yield "load", lambda: SameDiff.load(saved)
     yield "export ONNX", lambda: sd.export_onnx(exported, "y")
     yield "import ONNX", lambda: import_onnx(exported)
+    if build in (deep, wide):  # Edits do not reach into bodies.
+        yield "edit each layer", lambda: edit_each_layer(sd)
     build(theirs, size)
     data = theirs.proto.SerializeToString()
     yield "import TensorFlow", lambda: import_tensorflow(data)
+
+
+def processor_time():
+    """With that of LLVM's process, which is known only once it has ended."""
+    worker.stop()
+    usages = map(resource.getrusage, (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
+    return sum(usage.ru_utime + usage.ru_stime for usage in usages)
 
 
 def measured(build, size):
@@ -133,13 +156,22 @@ def measured(build, size):
     with tempfile.TemporaryDirectory() as folder:
         for name, job in jobs(build, size, Path(folder)):
             gc.collect()
-            start = time.process_time()
+            start = processor_time()
             peak = peak_growth(job)
-            costs[name] = time.process_time() - start, peak / 1e6
+            costs[name] = processor_time() - start, peak / 1e6
     return costs
 
 
-SIZES = {deep: 100, wide: 100, nested: 1}
+def chain(ops=10_000):
+    sd = SameDiff()
+    x = y = sd.placeholder("x", "float64", (100,))
+    for _ in range(ops // 3):
+        y = np.sin(y) * 0.9 + y
+    f = sd.function([x], [y, *sd.gradients(y, [x])])
+    print(f"{ops:,} ops in a chain, with the gradient: {once(lambda: f(np.ones(100))):.1f} s")
+
+
+SIZES = {deep: 100, wide: 100, nested: 1, looped: 100}
 
 if __name__ == "__main__":
     measured(wide, 3)  # This loads what is imported on first use.
@@ -151,3 +183,5 @@ if __name__ == "__main__":
             for name, (a, m) in usual.items():
                 b, n = large[name]
                 print(f"{name:22}{a:7.3f}{b:7.3f}{b / a:7.1f}{m:7.1f}{n:7.1f}", flush=True)
+    if "chain" in (sys.argv[1:] or ["chain"]):
+        chain()

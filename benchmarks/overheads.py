@@ -108,41 +108,8 @@ def codecs():
             print(f"{name}_{kind}: {values.nbytes / best(call) / 1e9:.1f} GB/s")
 
 
-def growth():
-    """Each stage at a usual size and at ten times that."""
-
-    def deep(sd, x, n):
-        for _ in range(n // 3):
-            x = np.sin(x) * 0.9 + x
-        return x
-
-    def wide(sd, x, n):
-        return sum(np.exp(x * (i / n)).sum() for i in range(n // 4))
-
-    def nested(sd, x, n):
-        def step(y, _):
-            return sd.if_cond(y.sum() > 0, lambda: np.tanh(y), lambda: y * y), None
-
-        for _ in range(n // 20):
-            x = sd.scan(step, x, length=3)[0]
-        return x
-
-    for build in (deep, wide, nested):
-        for n in (1_000, 10_000):
-            sd = SameDiff()
-            x = sd.placeholder("x", "float64", (100,))
-            recorded = once(lambda: build(sd, x, n).rename("y"))  # noqa: B023
-            inferred = once(lambda: sd.calculate_output_data_types({x: "float32"}))  # noqa: B023
-            f = sd.function([x], ["y", *sd.gradients("y", [x])])
-            first = once(lambda: f(np.ones(100)))  # noqa: B023
-            print(
-                f"{build.__name__} {n:,}: record {recorded:.2f} s, infer {inferred:.2f} s,",
-                f"first gradient {first:.1f} s",
-            )
-
-
 if __name__ == "__main__":
-    ALL = [importing, recording, calling, batch_sizes, scalar_loop, tensor_arrays, codecs, growth]
+    ALL = [importing, recording, calling, batch_sizes, scalar_loop, tensor_arrays, codecs]
     for benchmark in ALL:
         if benchmark.__name__ in sys.argv[1:] or not sys.argv[1:]:
             benchmark()

@@ -28,8 +28,7 @@ class _Sketch(Graph):
     def __init__(self, outer: Scope) -> None:
         super().__init__()
         self.lineage, self._outer = (*outer.lineage, self), outer.root
-        if isinstance(outer.root, Graph):  # Or each level of nesting would double the work.
-            self.inferred = outer.root.inferred
+        self.inferred = outer.root.inferred  # Or each level of nesting would double the work.
 
     def resolve(self, symbol: Atom) -> Dim:
         return self._outer.resolve(symbol)

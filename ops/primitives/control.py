@@ -105,7 +105,7 @@ class Loop(DifferentialFunction):
         for existing, stack in zip(self.items, self.stacks):
             if existing is item:
                 return stack
-        self.body = Body(self.body.scope, self.body.parameters, [*self.body.results, item])
+        self.body.add_result(item)
         self.args = (*self.initial, *self.body.captures)
         return self.add_outputs([self._stacked(item, self.steps)])[0]
 
@@ -151,11 +151,9 @@ class Branch(DifferentialFunction):
         with self.bodies[1 - side].scope.entered():
             # The alias keeps them from merging with equal zeros that come after the branch.
             zeros = broadcast(alias(constant(0, x.dtype)), x.sizes)
-        a, b = (
-            Body(body.scope, [], [*body.results, x if i == side else zeros])
-            for i, body in enumerate(self.bodies)
-        )
-        self.bodies, self.args = (a, b), (self.args[0], *dict.fromkeys(a.captures + b.captures))
+        self.bodies[side].add_result(x)
+        self.bodies[1 - side].add_result(zeros)
+        self.args = (self.args[0], *dict.fromkeys(x for b in self.bodies for x in b.captures))
         return self.add_outputs([x.type._replace(weak=False)])[0]
 
     def replay(self, replayer: Replayer) -> Sequence[SDVariable | None]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextvars import ContextVar
+from functools import cached_property
 from typing import Any
 
 from samediff.graph.function import DifferentialFunction, Gradients, claim_sizes
@@ -122,8 +123,21 @@ class Body:
         self.scope = scope
         self.parameters = tuple(parameters)
         self.results = tuple(results)
-        self.ops, frontier = ancestors(results, lambda x: x.scope is not scope)
-        self.captures = tuple(x for x in frontier if x.scope is not scope)
+        self._find_ops()
+
+    @cached_property
+    def _known(self) -> set[SDVariable]:
+        return {*self.parameters, *(y for op in self.ops for y in op.outputs)}
+
+    def add_result(self, y: SDVariable) -> None:
+        self.results += (y,)
+        if y not in self._known:  # Seldom, so that taping a long body takes linear time.
+            self._find_ops()
+            del self._known
+
+    def _find_ops(self) -> None:
+        self.ops, frontier = ancestors(self.results, lambda x: x.scope is not self.scope)
+        self.captures = tuple(x for x in frontier if x.scope is not self.scope)
 
     @classmethod
     def trace(

@@ -144,9 +144,10 @@ class Fusion:
         inlined = None if stored or not op.outputs else op.output
         contexts: set[Any] = {op} if inlined is None else self._contexts.get(inlined, set())
         depth = 1 if inlined is None else self._depth.get(inlined, 0) + 1
+        is_called = not self.is_lowered(op)
         for i, x in enumerate(_operands(op)):
             own: set[Any]
-            if not self.is_lowered(op) or (isinstance(op, Check) and i > 0):
+            if is_called or (isinstance(op, Check) and i > 0):
                 own = {(op, i)}
             elif (
                 isinstance(op, Elementwise | Check | Barrier | Fused) and x.sizes == op.output.sizes

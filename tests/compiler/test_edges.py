@@ -1,8 +1,11 @@
 """Graphs that nearly meet what an optimisation assumes, and must be left alone by it."""
 
+from functools import reduce
+
 import numpy as np
 import pytest
 
+from samediff.compiler.schedule import sweeps
 from samediff.compiler.schedule.memory import plan_memory
 from samediff.compiler.steps import Region
 from samediff.ops.primitives.indexing import Gather
@@ -38,6 +41,15 @@ def test_only_plain_sums_over_the_rows_wait_for_the_end_of_a_sweep(term, can_wai
     shapes = (512, 8), (20,), (8, 8)
     assert_executors_agree(build, *shapes)
     assert _is_swept(build, *shapes) == can_wait
+
+
+@pytest.mark.parametrize(("layers", "is_swept"), [(2, True), (8, False)])
+def test_a_sweep_takes_no_more_buffers_than_another_region(layers, is_swept, monkeypatch):
+    def build(sd, h, *ws):
+        return sd.scan(lambda h, _: (reduce(np.matmul, ws, h), None), h, length=20)[0]
+
+    monkeypatch.setattr(sweeps, "MOST_BUFFERS", 12)
+    assert _is_swept(build, (512, 8), *[(8, 8)] * layers) == is_swept
 
 
 def test_a_matrix_that_each_step_looks_up_is_packed_in_that_step():

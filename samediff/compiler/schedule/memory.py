@@ -121,8 +121,9 @@ class _Planner:
                 if buffer not in outer and buffer.storage not in _GIVEN:
                     touching.setdefault(buffer, []).append(step)
         dying: dict[Step, list[Buffer]] = {}
+        outlasting = {step: _outlasting(step) for step in steps if step.blocks}
         for buffer, (first, *later) in touching.items():
-            if later or not first.blocks or _belongs_outside(buffer, first):
+            if later or not first.blocks or buffer in outlasting[first]:
                 birth = self._allocated_at.get(first, first)
                 self.plan.born.setdefault(birth, []).append(buffer)
                 users = [birth, first, *later]
@@ -195,9 +196,10 @@ def _flattened(steps: Sequence[Step]) -> dict[Step, Step | None]:
     return found
 
 
-def _belongs_outside(buffer: Buffer, step: Step) -> bool:
-    """Whether a buffer that only one loop or branch touches must outlast the passes of its body."""
+def _outlasting(step: Step) -> set[Buffer]:
+    """What must outlast the passes of a loop's or a branch's body, even if nothing else uses it."""
     if isinstance(step, Repeat):
-        return buffer in step.stacks
-    sides = [any(buffer in inner.writes for inner in side) for side in step.blocks]
-    return buffer.storage is Storage.OUTPUT or (len(sides) > 1 and all(sides))
+        return set(step.stacks)
+    outputs = {b for b in (*step.writes, *step.reads) if b.storage is Storage.OUTPUT}
+    sides = [{b for inner in side for b in inner.writes} for side in step.blocks]
+    return outputs | set.intersection(*sides) if len(sides) > 1 else outputs

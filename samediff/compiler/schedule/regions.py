@@ -13,7 +13,7 @@ LEAST_WORK = 30_000
 # How far ahead members are looked for, which keeps the pass linear.
 _HORIZON = 160
 # LLVM's time grows with the square of the addresses that are passed to a task.
-_MOST_BUFFERS = 200
+MOST_BUFFERS = 200
 _STAYS_IN_CACHE = 1 << 15
 _SMALL_RESULT = 2048
 _LARGEST_COPIED_RESULT = 1 << 16
@@ -152,7 +152,7 @@ class Growth:
     def _row_axes(self, stage: Stage) -> Iterator[Axis]:
         # A copy stays alone, so that it can still be removed.
         is_copy = any(s.copied_buffer is not None for s in (stage, self._seed))
-        has_room = len(self._touched) < _MOST_BUFFERS and not is_copy
+        has_room = len(self._touched) < MOST_BUFFERS and not is_copy
         alike = (axis for axis in stage.axes if has_room and axis.extent == self.rows)
         return (axis for axis in alike if can_be_rows(stage, axis, self._threads))
 

@@ -21,7 +21,14 @@ from samediff.compiler.expressions import (
     signed_terms,
     walk,
 )
-from samediff.compiler.schedule.regions import Rows, balance, can_be_rows, cuts_across, rows_of
+from samediff.compiler.schedule.regions import (
+    MOST_BUFFERS,
+    Rows,
+    balance,
+    can_be_rows,
+    cuts_across,
+    rows_of,
+)
 from samediff.compiler.schedule.rows import SECOND_LEVEL_CACHE
 from samediff.compiler.steps import (
     Program,
@@ -60,6 +67,8 @@ def form_sweeps(program: Program, threads: int) -> None:
         if loop.limit is None or loop.going or len(stages) < len([*loop.inner()]):
             continue
         if not stages or not _is_heavy(loop, nominal(loop.limit)):
+            continue
+        if len({*loop.reads, *loop.writes}) > MOST_BUFFERS:
             continue
         seed = max(stages, key=estimated_work)
         for axis in sorted(seed.axes, key=partial(cuts_across, seed)):
