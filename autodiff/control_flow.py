@@ -17,7 +17,7 @@ from samediff.ops.base.indexing import positions
 from samediff.ops.primitives import elementary
 from samediff.ops.primitives.arithmetic import chain, minimum
 from samediff.ops.primitives.base import LibraryCall, Primitive
-from samediff.ops.primitives.control import Branch, Loop, branch, loop, revealed_inside
+from samediff.ops.primitives.control import Branch, Loop, branch, has_size_from, loop
 from samediff.ops.primitives.elementwise import Elementwise
 from samediff.ops.primitives.indexing import Check, Gather, Scatter
 from samediff.ops.primitives.lists import zeros_of
@@ -43,7 +43,7 @@ def _(op: Branch, cotangents: Cotangents, active: set[SDVariable]) -> None:
 
         def is_kept(x: SDVariable) -> bool:
             picked = isinstance(x.creator, Gather | Branch) and x.type.element is None
-            return picked and not revealed_inside(x.sizes, forward)
+            return picked and not has_size_from(x, forward.scope)
 
         with forward.scope.entered():
             backward = Body.trace(within, [g.type for g in totals])

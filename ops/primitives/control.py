@@ -13,9 +13,9 @@ from samediff.errors import DTypeError, ShapeError
 from samediff.graph.dtypes import INT64
 from samediff.graph.function import DifferentialFunction, Gradients, OpType, Revealed
 from samediff.graph.replay import Body, Replayer, alias
-from samediff.graph.scope import current_scope
+from samediff.graph.scope import Scope, current_scope
 from samediff.graph.shapes import require_equal
-from samediff.graph.sizes import Dim, Shape, sources
+from samediff.graph.sizes import Dim, sources
 from samediff.graph.types import TensorType, joined_element
 from samediff.graph.variable import SDVariable, constant
 from samediff.ops.primitives.base import Primitive
@@ -98,7 +98,7 @@ class Loop(DifferentialFunction):
         return item.type._replace(sizes=sizes, weak=False)
 
     def can_stack(self, item: SDVariable) -> bool:
-        return not revealed_inside(item.type.sizes or (), self.body)
+        return not has_size_from(item, self.body.scope)
 
     def stack_of(self, item: SDVariable) -> SDVariable:
         """The values that a variable of the body takes, as one more output if there is none yet."""
@@ -139,9 +139,7 @@ class Branch(DifferentialFunction):
     def infer(self) -> Sequence[TensorType]:
         types = []
         for i, (a, b) in enumerate(zip(*(body.results for body in self.bodies))):
-            if any(
-                revealed_inside(y.type.sizes or (), body) for y, body in zip((a, b), self.bodies)
-            ):
+            if any(has_size_from(y, body.scope) for y, body in zip((a, b), self.bodies)):
                 raise ShapeError(f"the shape of result {i} depends on data inside a branch")
             types.append(agreed_type(a.type, b.type, f"result {i}", "if true", "if false"))
         return types
@@ -197,8 +195,9 @@ def nested_ops(ops: Iterable[DifferentialFunction]) -> Iterator[DifferentialFunc
             yield from nested_ops(body.ops)
 
 
-def revealed_inside(shape: Shape, body: Body) -> bool:
-    return any(x.scope.is_inside(body.scope) for size in shape for x in sources(size))
+def has_size_from(x: SDVariable, scope: Scope) -> bool:
+    """Whether one of its sizes is revealed by data inside `scope`."""
+    return any(y.scope.is_inside(scope) for size in x.type.sizes or () for y in sources(size))
 
 
 def agreed_type(

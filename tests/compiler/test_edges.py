@@ -28,6 +28,7 @@ def _place(x):
         (lambda h, x: h.max(0), False),
         (lambda h, x: (1 + h / 900).prod(0), False),
         (lambda h, x: Gather()(h.sum(0), _place(x)), False),
+        (lambda h, x: Gather()(h.sum(0), _place(h.sum(0))), False),
     ],
 )
 def test_only_plain_sums_over_the_rows_wait_for_the_end_of_a_sweep(term, can_wait):

@@ -1,10 +1,10 @@
-"""Faults that the fuzzer has found, each in its smallest form."""
+"""Faults that the fuzzer or a reading has found, each in its smallest form."""
 
 import numpy as np
 import pytest
 import scipy.special
 
-from samediff import SameDiff
+from samediff import DifferentialFunction, SameDiff
 from samediff.errors import DTypeError, ShapeError
 from samediff.ops import nn
 from samediff.ops.control_flow import if_cond, scan
@@ -148,3 +148,29 @@ def test_deconvolution_of_an_empty_image_is_refused_before_its_gradient():
     x = sd.placeholder("x", "float64", (4, 0, 1))
     with pytest.raises(ShapeError, match="spatial axis of size 0"):
         sd.cnn.deconv(x, np.ones((5, 1, 1)), stride=3, padding="valid")
+
+
+def test_loop_whose_state_has_a_size_that_a_custom_op_reveals():
+    class Positives(DifferentialFunction):
+        op_name = "positives_for_a_loop"
+
+        def calculate_output_shape(self, shapes):
+            return [(None,)]
+
+        def compute(self, x):
+            return [x[x > 0]]
+
+    def reversed_thrice(x):
+        return scan(lambda y, _: (2 * y[::-1], None), Positives()(x), length=3)[0]
+
+    x = np.arange(-100.0, 100)
+    np.testing.assert_array_equal(native(reversed_thrice, x), 8 * x[:100:-1])
+
+
+def test_costly_function_of_a_shift_that_each_step_chooses():
+    def rolled(v, shifts):
+        return scan(lambda v, shift: (-v, np.exp(np.roll(v, shift))), v, shifts)[1]
+
+    v, shifts = np.arange(4.0), np.arange(100) % 3
+    expected = [np.exp(np.roll((-1) ** i * v, shift)) for i, shift in enumerate(shifts)]
+    np.testing.assert_allclose(native(rolled, v, shifts), expected, rtol=1e-14)

@@ -115,6 +115,7 @@ class _Planner:
     def block(self, steps: Sequence[Step], outer: set[Buffer]) -> None:
         segments = _flattened(steps)
         steps, touching = list(segments), dict[Buffer, list[Step]]()
+        first_use = {b: step for step in reversed(steps) for b in (*step.writes, *step.reads)}
         for step in steps:
             touched = (x for b in (*step.writes, *step.reads) for x in self._partners.get(b, [b]))
             for buffer in dict.fromkeys(touched):
@@ -124,7 +125,9 @@ class _Planner:
         outlasting = {step: _outlasting(step) for step in steps if step.blocks}
         for buffer, (first, *later) in touching.items():
             if later or not first.blocks or buffer in outlasting[first]:
-                birth = self._allocated_at.get(first, first)
+                # A partner's size may not be known before it is used itself.
+                start = first_use.get(buffer, first)
+                birth = self._allocated_at.get(start, start)
                 self.plan.born.setdefault(birth, []).append(buffer)
                 users = [birth, first, *later]
                 if len({segments[step] for step in users}) > 1 or not self._cut.isdisjoint(users):

@@ -168,9 +168,9 @@ def _only_add_up(loop: Repeat, members: dict[Stage, Axis]) -> bool:
 
 
 def _adds_to(stage: Stage, old: Buffer | None, sums: set[Buffer]) -> bool:
-    """Whether it is `old` plus or minus some of `sums`."""
+    """Whether it is `old` plus or minus some of `sums`, at places that no data chooses."""
     terms = signed_terms(stage.value)
-    loads = [(sign, x) for sign, x in terms if isinstance(x, Load) and not x.guard]
+    loads = [(sign, x) for sign, x in terms if isinstance(x, Load) and not x.parts]
     rest = [(sign, x.buffer, x.index) for sign, x in loads if x.buffer not in sums]
     is_plain = len(loads) == len(terms) and not (stage.combine or stage.running)
     return is_plain and rest == [(1, old, stage.index)]

@@ -14,7 +14,7 @@ from samediff.graph.sizes import Dim, nominal
 from samediff.graph.traversal import ancestors
 from samediff.graph.variable import SDVariable
 from samediff.ops.primitives.arithmetic import add, subtract
-from samediff.ops.primitives.control import Loop
+from samediff.ops.primitives.control import Loop, has_size_from
 from samediff.ops.primitives.elementwise import Elementwise
 from samediff.ops.primitives.indexing import Gather, Iota, SizeValue, iota
 from samediff.ops.primitives.movement import Broadcast, Movement, flipped
@@ -101,8 +101,11 @@ def _is_cheap_to_stack(x: SDVariable) -> bool:
 
 
 def _can_move(x: SDVariable, scope: Scope) -> bool:
-    is_own = x.scope is scope and _rows_in_turn(x, scope) is None
-    return is_own and isinstance(x.creator, Elementwise | Movement) and _is_cheap_to_stack(x)
+    op, is_own = x.creator, x.scope is scope and _rows_in_turn(x, scope) is None
+    if not is_own or not isinstance(op, Elementwise | Movement) or not _is_cheap_to_stack(x):
+        return False
+    # A size or an offset that each step's data sets is not the same for all steps.
+    return not any(has_size_from(y, scope) for y in op.dependencies())
 
 
 def _for_all_steps(
