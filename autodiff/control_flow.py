@@ -10,7 +10,7 @@ from samediff.autodiff.engine import backpropagate, influenced, influencing, pul
 from samediff.graph.composite import CustomGradient
 from samediff.graph.dtypes import FLOAT64, INT64, is_inexact
 from samediff.graph.replay import Alias, Body, Replayer, alias
-from samediff.graph.sizes import ceil_divide, sources
+from samediff.graph.sizes import ceil_divide, nominal, sources
 from samediff.graph.traversal import ancestors
 from samediff.graph.variable import SDVariable, constant
 from samediff.ops.base.indexing import positions
@@ -25,6 +25,9 @@ from samediff.ops.primitives.movement import Slice
 from samediff.ops.primitives.reduction import Contract, Reduce
 from samediff.ops.primitives.weights import weight_of
 from samediff.ops.sizes import revealed_size, size_value
+
+# What an inner loop gives is taped if it is this many times smaller than what the loop is given.
+_LEAST_SAVING = 2
 
 
 @pull_back.register
@@ -176,8 +179,11 @@ def _worth_keeping(x: SDVariable) -> bool:
         return is_inexact(x.dtype) and weight_of(op.op_name) >= weight_of("sqrt")
     if isinstance(op, Gather):  # Otherwise all that it picks from would have to be kept.
         return op.args[0].scope is op.scope
+    if isinstance(op, Loop):  # Computing it again would take a tape of all that it starts from.
+        varying = [nominal(arg.size) for arg in op.args if arg.scope is op.scope]
+        return x.type.element is None and _LEAST_SAVING * nominal(x.size) <= max(varying, default=0)
     passes_on = isinstance(op, Alias | Check | CustomGradient)
-    return not passes_on and not isinstance(op, Primitive | Loop)
+    return not passes_on and not isinstance(op, Primitive)
 
 
 def _pull_back_in_stages(op: Loop, cotangents: Cotangents, active: set[SDVariable]) -> None:

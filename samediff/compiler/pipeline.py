@@ -10,6 +10,7 @@ from samediff.compiler.schedule.in_place import remove_copies
 from samediff.compiler.schedule.latency import shorten_steps
 from samediff.compiler.schedule.layouts import follow_operands
 from samediff.compiler.schedule.memory import share_tiles
+from samediff.compiler.schedule.reads_first import put_reads_first
 from samediff.compiler.schedule.scheduler import schedule
 from samediff.compiler.schedule.segments import cut_into_segments
 from samediff.compiler.schedule.sweeps import form_sweeps
@@ -24,6 +25,7 @@ def scheduled_program(plan: Plan, target: Target, threads: int, careful: bool = 
     if not careful:
         shorten_steps(program)
     follow_operands(program)
+    put_reads_first(program)
     form_sweeps(program, threads)
     schedule(program, target, threads)
     remove_copies(program)

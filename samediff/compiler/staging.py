@@ -168,7 +168,8 @@ class Stager:
     def _(self, op: Scatter) -> None:
         x, updates, *indices = op.args
         target = self._homes.settle(op.output)
-        self.assign(target, x)
+        if not self._homes.fusion.is_read_only_where_set(op):
+            self.assign(target, x)
         (axes, index), inliner = loop_over(updates.sizes), Inliner(self._homes)
         place = target.at(inliner.indexed_place(x, indices, index))
         value, combine = inliner.value(updates, index), None if op.mode == "set" else op.mode

@@ -166,13 +166,27 @@ class Fusion:
     def _is_worth_storing(self, op: DifferentialFunction, y: SDVariable) -> bool:
         if self._depth.get(y, 0) >= _DEEPEST_EXPRESSION:
             return True
-        if isinstance(op, Gather) and op.args[0].creator is None and op.args[0].scope.depth:
-            return True  # Reading a loop's state early lets a later write to it happen in place.
+        if isinstance(op, Gather) and self._may_be_overwritten(op.args[0]):
+            return True  # Reading early lets the write happen in place.
         if y in self._is_free or _is_view(op) or self._is_fused_by_hand(y):
             return False
         if y in self._results or y in self._repeated:
             return True
         return self._cost[y] * (len(self._contexts.get(y, ())) - 1) > _RECOMPUTE_BUDGET
+
+    def _may_be_overwritten(self, x: SDVariable) -> bool:
+        """Whether it is a loop's state, or a step of the way to the next one."""
+        is_updated = any(isinstance(op, Scatter) and op.args[0] is x for op in self.users[x])
+        return x.scope.depth > 0 and (x.creator is None or is_updated)
+
+    def is_read_only_where_set(self, op: Scatter) -> bool:
+        """Whether nothing that `op` leaves as it was is ever read."""
+        y, places = op.output, [*map(id, op.args[2:])]
+        reads = (
+            isinstance(user, Gather) and [*map(id, user.args)] == [id(y), *places]
+            for user in self.users.get(y, ())
+        )
+        return op.mode == "set" and y not in self._results and all(reads)
 
     def _is_fused_by_hand(self, y: SDVariable) -> bool:
         return any(isinstance(user, Fused) for user in self.users.get(y, ()))

@@ -29,6 +29,7 @@ from samediff.ops.primitives.elementwise import Elementwise
 from samediff.ops.primitives.indexing import Extent, Gather, checked, iota
 from samediff.ops.primitives.movement import reshaped
 from samediff.ops.sizes import size_value
+from samediff.passes.picking import picked_directly
 
 Outputs = tuple[SDVariable, ...]
 
@@ -159,6 +160,8 @@ class Expansion(Workbench):
     def record_primitive(self, op: DifferentialFunction) -> Outputs:
         if isinstance(op, Elementwise):
             op.args = _broadcast_by_data(list(map(_with_likely_ones, op.args)))
+        if isinstance(op, Gather) and (direct := picked_directly(op)) is not None:
+            return (direct,)
         return super().record_primitive(op)
 
     def before_placing(self, op: DifferentialFunction) -> None:

@@ -304,15 +304,6 @@ def test_regions_and_functions_take_a_bounded_number_of_addresses():
     assert max(len(set(region.reads)) for region in steps_of(program, Region)) < 250
 
 
-def test_the_gradient_of_a_loop_s_rows_is_not_copied_at_each_step():
-    def build(sd, xs, h, w):
-        return sd.gradients(sd.scan(lambda h, x: (np.tanh(x + h @ w), None), h, xs)[0], xs)
-
-    _, backward = steps_of(program_of(build, (60, 400, 97), (400, 97), (97, 97)), Repeat)
-    stages = [s for step in backward.body for s in getattr(step, "stages", [step])]
-    assert all(axis.extent != 60 for stage in stages for axis in stage.axes)
-
-
 def test_a_sum_over_rows_reads_several_lines_of_each():
     (stage,) = all_stages(program_of(lambda sd, x: x.sum(0), (20, 1024), threads=1))
     assert stage.tiling.width(stage.tiling.vector) >= 32

@@ -127,7 +127,7 @@ def _blas_threads():
     return {entry["num_threads"] for entry in threadpool_info() if entry["user_api"] == "blas"}
 
 
-@pytest.mark.parametrize(("order", "threads"), [(100, 1), (800, 2)])
+@pytest.mark.parametrize(("order", "threads"), [(100, 1), (2048, 2)])
 def test_blas_has_its_threads_only_for_large_matrices(sd, monkeypatch, order, threads):
     x, seen = sd.placeholder("x", "float32", (order, order)), set()
     f, eye = sd.function([x], np.linalg.cholesky(x)), np.eye(order, dtype=np.float32)

@@ -34,10 +34,10 @@ def _copied(step: Step) -> tuple[Buffer, Buffer] | None:
 
 
 def _copies(steps: Sequence[Step]) -> list[tuple[Buffer, Buffer]]:
-    return [pair for step in steps for pair in _handovers(step)]
+    return [pair for step in steps for pair in handovers(step)]
 
 
-def _handovers(step: Step) -> list[tuple[Buffer, Buffer]]:
+def handovers(step: Step) -> list[tuple[Buffer, Buffer]]:
     """Pairs of buffers in which `step` starts the second as a copy of the first."""
     if not isinstance(step, Choose):
         return [*filter(None, [_copied(step)])]
@@ -83,7 +83,7 @@ def _take_over_sources(steps: list[Step], later: Sequence[Step], owned: set[Buff
     copies = _copies([*steps, *later])
     for i, step in enumerate(steps):
         taken = set()
-        for source, target in _handovers(step):
+        for source, target in handovers(step):
             if source in owned:
                 is_free = _later_copies(target, copies, owned) == [source]
                 # Its next value may arrive from a later copy while this one is still needed.

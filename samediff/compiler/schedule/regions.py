@@ -14,6 +14,7 @@ LEAST_WORK = 30_000
 _HORIZON = 160
 # LLVM's time grows with the square of the addresses that are passed to a task.
 MOST_BUFFERS = 200
+_SMALLEST_LONE_COPY = 3000
 _STAYS_IN_CACHE = 1 << 15
 _SMALL_RESULT = 2048
 _LARGEST_COPIED_RESULT = 1 << 16
@@ -49,7 +50,12 @@ def form_regions(steps: Sequence[Step], threads: int) -> list[Step]:
 
 
 def _until_barrier(pending: list[Step]) -> Iterator[Step]:
+    """A large copy stays alone and in its place, so that it can still be removed."""
     for step in pending[: -_HORIZON - 1 : -1]:
+        is_copy = isinstance(step, Stage) and step.copied_buffer is not None
+        if is_copy and estimated_work(step) >= _SMALLEST_LONE_COPY:
+            yield from [step] if step is pending[-1] else []
+            return
         if step.defines_sizes:
             return
         yield step
@@ -111,7 +117,7 @@ class Growth:
     """The largest region around `seed` whose rows are its `axis`."""
 
     def __init__(self, steps: Sequence[Step], seed: Stage, axis: Axis, threads: int) -> None:
-        self._seed, self._threads = seed, threads
+        self._threads = threads
         self.rows: Dim = axis.extent
         self.members: dict[Stage, Axis] = {}
         self.before: list[Step] = list(steps[: steps.index(seed)])
@@ -150,9 +156,7 @@ class Growth:
         return None
 
     def _row_axes(self, stage: Stage) -> Iterator[Axis]:
-        # A copy stays alone, so that it can still be removed.
-        is_copy = any(s.copied_buffer is not None for s in (stage, self._seed))
-        has_room = len(self._touched) < MOST_BUFFERS and not is_copy
+        has_room = len(self._touched) < MOST_BUFFERS
         alike = (axis for axis in stage.axes if has_room and axis.extent == self.rows)
         return (axis for axis in alike if can_be_rows(stage, axis, self._threads))
 
