@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 from samediff.graph.composite import Floating, composite
 from samediff.graph.dtypes import FLOAT64, finfo, is_complex
 from samediff.graph.function import Gradients
@@ -22,6 +24,13 @@ def euclidean_length(x: SDVariable, axis: Axes, divisor: Operand = 1) -> SDVaria
     else:
         y = _real_length(x, root, axes)
     return root_of(lambda x, n: squared_magnitude(x).sum(axes, keepdims=True) / n, y, x, divisor)
+
+
+def unit_vectors(x: SDVariable, axis: Axes) -> SDVariable:
+    """`x` over its length along `axis`, also where that overflows."""
+    length, shrunk = (euclidean_length(x, axis, divisor) for divisor in (1, 2.0**64))
+    fits = length < math.inf
+    return x * where(fits, 1, 2.0**-32).astype(length.dtype) / where(fits, length, shrunk)
 
 
 @composite

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from samediff.graph.composite import Floating, composite
 from samediff.graph.variable import Axes, SDVariable
-from samediff.ops.base.length import euclidean_length
+from samediff.ops.base.length import euclidean_length, unit_vectors
 from samediff.ops.base.reductions import reduction, without_axes
 from samediff.ops.primitives.arithmetic import where
 from samediff.ops.primitives.squares import squared_magnitude
@@ -47,4 +47,4 @@ def squared_norm(x: Floating, axis: Axes = None, keepdims: bool = False) -> SDVa
 def clip_by_norm(x: Floating, clip_value: Floating, axis: Axes = None) -> SDVariable:
     """`x`, with each vector along `axis` that is longer than `clip_value` scaled to that length."""
     length, limit = euclidean_length(x, axis), clip_value.real
-    return where(length <= limit, x, x / length * limit)
+    return where(length <= limit, x, unit_vectors(x, axis) * limit)

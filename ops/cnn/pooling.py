@@ -244,4 +244,5 @@ def local_response_normalization(
     squares = (x * x).swapaxes(0, axis)
     sliding = Sliding.over(squares.sizes[:1], (2 * depth + 1,), 1, 1, depth)
     energy = sliding.windows(squares[None])[0].sum(-1).swapaxes(0, axis)
-    return x * (bias + alpha * energy) ** -beta
+    # If the squares overflow, NaN shows it and 0 would not.
+    return x * (bias + alpha * where(energy < math.inf, energy, math.nan)) ** -beta

@@ -11,6 +11,7 @@ from samediff.graph.composite import Floating, composite
 from samediff.graph.dtypes import INT32, INT64, finfo
 from samediff.graph.sizes import max_size, never_negative
 from samediff.graph.variable import Operand, SDVariable
+from samediff.ops.base.length import factor_for_squaring
 from samediff.ops.base.norms import squared_norm
 from samediff.ops.base.shaping import concat
 from samediff.ops.base.triangles import matrix_shape
@@ -27,7 +28,7 @@ from samediff.ops.linalg.matrices import (
     square,
 )
 from samediff.ops.linalg.systems import cholesky, triangular_solve
-from samediff.ops.primitives.arithmetic import where
+from samediff.ops.primitives.arithmetic import minimum, where
 from samediff.ops.primitives.movement import broadcast, narrowed
 from samediff.ops.sizes import revealed_size, size_value
 
@@ -122,17 +123,22 @@ def lstsq(a: Floating, b: Floating, l2_regularizer: float = 0.0, fast: bool = Tr
     """
     if not l2_regularizer >= 0:
         raise ArgumentError(f"l2_regularizer cannot be negative, but is {l2_regularizer}")
-    (m, n), back = matrix_shape(a), adjoint_of(a)
+    m, n = matrix_shape(a)
+    # The normal equations square the matrix. A regulariser outweighs one too small for that.
+    factor = factor_for_squaring(a, (-2, -1))
+    factor = minimum(factor, 1) if l2_regularizer else factor
+    scaled, back = a * factor, adjoint_of(a * factor)
 
     def regularised(gram: SDVariable, b: SDVariable) -> SDVariable:
-        low = cholesky(gram + l2_regularizer * identity_matrix(gram.sizes[-1], a.dtype))
+        penalty = l2_regularizer * factor * factor * identity_matrix(gram.sizes[-1], a.dtype)
+        low = cholesky(gram + penalty)
         return triangular_solve(low, triangular_solve(low, b), adjoint=True)
 
     def solution(b: SDVariable) -> SDVariable:
         if fast and never_negative(m - n):
-            return regularised(back @ a, back @ b)
+            return factor * regularised(back @ scaled, back @ b)
         if fast and never_negative(n - m):
-            return back @ regularised(a @ back, b)
+            return factor * (back @ regularised(scaled @ back, b))
         if not l2_regularizer:
             return pinv(a, rtol=None) @ b
         penalty = broadcast(

@@ -9,7 +9,7 @@ from samediff.graph.composite import Floating
 from samediff.graph.dtypes import promote
 from samediff.graph.shapes import broadcast_shapes
 from samediff.graph.variable import Axes, SDVariable
-from samediff.ops.base.length import euclidean_length
+from samediff.ops.base.length import unit_vectors
 from samediff.ops.base.norms import norm1, norm2
 from samediff.ops.base.reductions import reduction
 from samediff.ops.math.statistics import fraction_of
@@ -61,7 +61,7 @@ def cosine_similarity(
 ) -> SDVariable:
     """The cosine of the angle between the vectors along `axis`; NaN if one of them is zero."""
     shape = broadcast_shapes(x.sizes, y.sizes)
-    u, v = (z / euclidean_length(z, axis) for z in (broadcast(x, shape), broadcast(y, shape)))
+    u, v = (unit_vectors(z, axis) for z in (broadcast(x, shape), broadcast(y, shape)))
     return (u.conj() * v).real.sum(axis, keepdims=keepdims)
 
 

@@ -128,7 +128,9 @@ def running_batch_norm(
         blend = stop_gradient(decay * running + (1 - decay) * own)
         return if_training(where(count == 0, running, blend), running)
 
-    used = if_training(own_mean, mean), if_training(own_variance, variance)
+    # An infinite variance would scale everything to 0, and hide that it overflowed.
+    in_range = where(own_variance < math.inf, own_variance, math.nan)
+    used = if_training(own_mean, mean), if_training(in_range, variance)
     return (
         batch_norm(x, *used, gamma, beta, epsilon, axis),
         moved(mean, own_mean),

@@ -256,7 +256,8 @@ def _nan_extreme(extreme: Reducer, worst: float) -> Reducer:
         y = extreme(_nan_as(worst, x), axis, keepdims=keepdims, initial=initial, where=where)
         if initial is not None or not is_inexact(x.dtype):
             return y
-        return arithmetic.where((x == x).any(axis, keepdims=keepdims), y, math.nan)
+        # There the stand-ins for NaN would share the gradient, or be all that there is.
+        return arithmetic.where(y == worst, x.mean(axis, keepdims=keepdims, where=x == x), y)
 
     return nan_extreme
 

@@ -5,6 +5,7 @@ In a gradient rule `g` is the incoming gradient and the last parameter is the op
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -19,6 +20,7 @@ from samediff.graph.dtypes import (
     is_complex,
     promote,
     real_dtype,
+    resolve_ufunc,
 )
 from samediff.graph.variable import Operand, SDVariable
 from samediff.ops.primitives.elementwise import (
@@ -76,6 +78,13 @@ def conjugated(x: T) -> T | SDVariable:
     return conjugate(x) if isinstance(x, SDVariable) and is_complex(x.dtype) else x
 
 
+def _sign(x: Array) -> Array:
+    """NumPy takes a length that overflows for an infinite imaginary part."""
+    if is_complex(x.dtype):
+        x = np.where(np.isinf(abs(x)), _complex(0.5 * x.real, 0.5 * x.imag), x)
+    return np.asarray(np.sign(x))
+
+
 add: Binary = binary("add", "x + y", grad=lambda g, a, b, y: (g, g))
 subtract: Binary = binary("subtract", "x - y", grad=lambda g, a, b, y: (g, -g))
 multiply: Binary = binary("multiply", "x * y", grad=lambda g, a, b, y: (chain(g, b), chain(g, a)))
@@ -89,7 +98,11 @@ remainder: Binary = binary(
 negative: Unary = unary("negative", "-x", grad=lambda g, x, y: -g)
 absolute: Unary = unary("absolute", "|x|", grad=lambda g, x, y: chain_product(g, sign(x)))
 sign: Unary = unary(
-    "sign", "-1, 0 or 1; x / |x| if complex", grad=lambda g, x, y: _sign_gradient(g, x, y)
+    "sign",
+    "-1, 0 or 1; x / |x| if complex",
+    _sign,
+    types=partial(resolve_ufunc, np.sign),
+    grad=lambda g, x, y: _sign_gradient(g, x, y),
 )
 floor: Unary = unary("floor", "The largest integer not above x")
 ceil: Unary = unary("ceil", "The smallest integer not below x")

@@ -9,8 +9,9 @@ from numpy import inf, nan
 
 from samediff import SameDiff
 from samediff.errors import ShapeError
-from samediff.ops.linalg import lu, triangular_solve
-from samediff.ops.math import log_sum_exp
+from samediff.ops.cnn import local_response_normalization
+from samediff.ops.linalg import lstsq, lu, triangular_solve
+from samediff.ops.math import clip_by_norm, cosine_similarity, log_sum_exp
 from samediff.ops.nn import layer_norm, log_softmax, rms_norm
 
 f32 = np.float32
@@ -150,6 +151,7 @@ class TestKinks:
         ("function", "x", "grad"),
         [
             (np.median, [1.0, 3, 1, 3], [1 / 4] * 4),
+            (np.nanmax, [nan, -inf], [0, 1]),
             (lambda x: np.quantile(x, [0, 1]), [7.0, 1, 7], [1 / 2, 1, 1 / 2]),
             (lambda x: np.maximum(x[0], x[1]) + np.minimum(x[2], x[0]), [nan, 1, 1], [2, 0, 0]),
             (lambda a: np.linalg.norm(a, 2), 0.7 * ROTATION, ROTATION / 2),
@@ -330,7 +332,8 @@ class TestRangeAndCancellation:
         )
 
     def test_normalising_that_overflows_shows(self, at):
-        at(rms_norm, f32([3e38, 1])).gives([nan, nan])
+        both = at(lambda x: np.fmax(rms_norm(x), local_response_normalization(x)), f32([3e38]))
+        both.gives([nan])
 
     def test_normalising_without_epsilon_at_the_ends_of_the_range(self, at):
         at(partial(layer_norm, epsilon=0), f32([[0, 1e-30], [0, 1e38]])).gives([[-1, 1]] * 2)
@@ -358,6 +361,17 @@ class TestRangeAndCancellation:
     def test_interpolation_between_infinities(self, at_once):
         line = partial(np.interp, np.arange(0, 4, 0.5), np.arange(5))
         at_once(line, [1, inf, inf, -inf, 2]).gives(line([1, inf, inf, -inf, 2]))
+
+    def test_unit_vector_whose_length_is_out_of_range(self, at):
+        def directions(x):
+            turned = np.sign(x[0] + 1j * x[1])
+            return np.hstack([clip_by_norm(x, 1), cosine_similarity(x, x), turned.real])
+
+        at(directions, f32([2.4e38, 3.2e38])).gives([0.6, 0.8, 1, 0.6], dtype=f32)
+
+    def test_normal_equations_that_would_leave_the_range(self, at):
+        a = np.multiply.outer([1e200, 1e-200], np.diag([1, 2]))
+        at(lambda a: lstsq(a, np.ones(2)), a).gives([[1e-200, 5e-201], [1e200, 5e199]])
 
     def test_median_of_extremes(self, at):
         at(
