@@ -1,5 +1,5 @@
-PYTHON ?= python3
-NEWER_PYTHON ?= python3.12
+# The tests need onnxruntime, which has no build for a later Python.
+PYTHON ?= $(shell command -v python$$(cat .python-version) || echo python3)
 FUZZ_GRAPHS ?= 50000
 BIN := .venv/bin
 PEERS := .venv-peers/bin/python
@@ -34,7 +34,7 @@ docs: .venv/dev.installed
 fuzz: .venv/dev.installed
 	$(BIN)/python -m tests.fuzz.run $(FUZZ_GRAPHS)
 
-# The peers get environments of their own. The newer JAX and PyTensor need Python 3.12.
+# The peers get environments of their own: two, since neither JAX is the faster one everywhere.
 bench: .venv/dev.installed .venv-peers/installed .venv-newer-peers/installed
 	mkdir -p build
 	$(BIN)/python benchmarks/compare.py --json build/speed.json --frameworks \
@@ -48,7 +48,7 @@ bench: .venv/dev.installed .venv-peers/installed .venv-newer-peers/installed
 	touch $@
 
 .venv-newer-peers/installed:
-	$(NEWER_PYTHON) -m venv $(@D)
+	$(PYTHON) -m venv $(@D)
 	$(NEWER_PEERS) -m pip install --quiet "jax==0.12.*" "pytensor==3.4.*" numba
 	touch $@
 

@@ -1,7 +1,5 @@
 """A linear map on every array that has a single 1, which gives its matrix."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from samediff.autodiff.batching import Batcher, call_batched

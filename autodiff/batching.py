@@ -1,7 +1,5 @@
 """Running a body on a whole batch at once, by giving its primitives one more leading axis."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import singledispatch
 

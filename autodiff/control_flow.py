@@ -1,7 +1,5 @@
 """The gradient of a branch is a branch, and that of a loop is a loop that runs backward."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from functools import partial
 

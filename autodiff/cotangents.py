@@ -1,7 +1,5 @@
 """The gradients that flow back to each variable, and their sums."""
 
-from __future__ import annotations
-
 from functools import reduce
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The reverse-mode engine. It works on primitives, while a graph is being expanded."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Sequence
 from functools import singledispatch
 from typing import Any

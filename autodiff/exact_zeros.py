@@ -1,7 +1,5 @@
 """Keeps a zero gradient zero in the rules that users write with plain *, / and @."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 
 from samediff.graph.function import DifferentialFunction, Gradients

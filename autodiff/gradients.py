@@ -1,7 +1,5 @@
 """Gradients as ops. Each records one node, which the engine expands when the graph is compiled."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from samediff.autodiff import control_flow  # noqa: F401  (it registers rules with the engine)

@@ -1,7 +1,5 @@
 """Which variables make up the loss."""
 
-from __future__ import annotations
-
 from samediff.autodiff.gradients import DERIVATIVES
 from samediff.errors import GradientError
 from samediff.graph.dtypes import kind

@@ -1,7 +1,5 @@
 """Functions that wrap a function of variables: vmap, checkpoint and custom_gradient."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Callable, Sequence
 from functools import wraps

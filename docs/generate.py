@@ -1,7 +1,5 @@
 """Writes the files that are made from the ops themselves. Run it with `make docs`."""
 
-from __future__ import annotations
-
 import inspect
 import textwrap
 from collections.abc import Callable, Iterator, Mapping
@@ -29,6 +27,8 @@ number. The names after "Also" are the same function. `help(sd.nn.softmax)` adds
 
 BASE_OPS = '''\
 """The base ops, as editors and type checkers see them. Made by `make docs`: do not edit."""
+
+from __future__ import annotations
 
 from typing import TYPE_CHECKING
 

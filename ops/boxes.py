@@ -3,8 +3,6 @@
 Such an array travels as scalars: a list that holds its elements, and its varying sizes.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 

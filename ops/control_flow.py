@@ -4,8 +4,6 @@ The user's function is called once, to record a Body. That body is then a proper
 which replays it inside the primitive loop or branch.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any
 

@@ -1,16 +1,15 @@
 """Ops found by name, and their parameters sorted into SameDiff's five lists of arguments."""
 
-from __future__ import annotations
-
 import inspect
 import re
 import sys
+from annotationlib import Format, get_annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum
 from inspect import Parameter
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAliasType
 
 from samediff import ops
 from samediff.errors import ArgumentError, UnknownNameError, suggest
@@ -35,7 +34,7 @@ _WORDS = {
     Kind.INTEGER: {"int", "Axes", "Dim", "Shape", "ShapeLike", "SizeLike"},
     Kind.BOOLEAN: {"bool"},
 }
-_ONLY_SEVERAL = re.compile(r"(collections\.abc\.)?(Sequence|tuple|list|Shape)\b")
+_ONLY_SEVERAL = re.compile(r"(Sequence|tuple|list|Shape)\b")
 _SEVERAL = {"Sequence", "tuple", "list", "Axes", "Shape", "ShapeLike"}
 
 
@@ -133,7 +132,7 @@ def _is_front(function: Any) -> bool:
 
 
 def _of_function(op_name: str, function: Callable[..., Any]) -> OpDescriptor:
-    signature = inspect.signature(function)
+    signature = inspect.signature(function, annotation_format=Format.STRING)
     declared = [p for p in signature.parameters.values() if p.name != "name"]
 
     def call(arguments: dict[str, Any], name: str | None) -> Any:
@@ -146,7 +145,7 @@ def _of_function(op_name: str, function: Callable[..., Any]) -> OpDescriptor:
 
 def _of_class(op: type[DifferentialFunction]) -> OpDescriptor:
     """Its inputs are the parameters of `compute`, and its arguments the annotated properties."""
-    _, *arrays = inspect.signature(op.compute).parameters.values()
+    _, *arrays = inspect.signature(op.compute, annotation_format=Format.STRING).parameters.values()
     if issubclass(op, Elementwise):
         labels = "xy" if op.op_type is OpType.PAIRWISE else "x"
         arrays = [Parameter(label, Parameter.POSITIONAL_ONLY) for label in labels]
@@ -155,7 +154,7 @@ def _of_class(op: type[DifferentialFunction]) -> OpDescriptor:
         key: Parameter(key, Parameter.KEYWORD_ONLY, default=getattr(op, key, Parameter.empty))
         .replace(annotation=annotation)
         for ancestor in op.__mro__[::-1]
-        for key, annotation in inspect.get_annotations(ancestor).items()
+        for key, annotation in get_annotations(ancestor, format=Format.STRING).items()
         if ancestor is not DifferentialFunction and "ClassVar" not in str(annotation)
     }  # fmt: skip
 
@@ -178,7 +177,8 @@ def _parameter(p: Parameter, aliases: Mapping[str, Any]) -> OpParameter:
     written = p.annotation.__name__ if isinstance(p.annotation, type) else str(p.annotation)
     words = _words(written)
     if not _kind_of(words):
-        meant = _words(str(aliases.get(written.removesuffix(" | None"))))
+        alias = aliases.get(written.removesuffix(" | None"))
+        meant = _words(str(alias.__value__ if isinstance(alias, TypeAliasType) else alias))
         sample = p.default[0] if isinstance(p.default, tuple) and p.default else p.default
         # A variable in an alias is one way to give a size, or the argument of a function.
         words |= meant - {"SDVariable"} if "Callable" not in meant else set()

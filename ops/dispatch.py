@@ -1,11 +1,9 @@
 """NumPy's functions and ufuncs on variables: the tables, and the entry points that read them."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Callable, Mapping
 from functools import cache
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,8 +12,6 @@ from samediff.graph.dtypes import DataType, as_dtype, resolve_ufunc
 from samediff.graph.editing import Rebuilding
 from samediff.graph.scope import scope_of
 from samediff.graph.variable import SDVariable, as_variables
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {}
 # By name, as in "add" or "add.reduce", so that SciPy's ufuncs need no import. One that is only a
@@ -37,7 +33,7 @@ _INSTEAD_OF_WRITING = "Write x = x.at[index].set(v), x = x.at[index].add(v) or n
 _WRITING = {"at", "copyto", "fill_diagonal", "place", "put", "put_along_axis", "putmask"}
 
 
-def implements(*targets: Callable[..., Any] | str) -> Callable[[F], F]:
+def implements[F: Callable[..., Any]](*targets: Callable[..., Any] | str) -> Callable[[F], F]:
     """Register a function as the meaning of NumPy functions, or of ufuncs given by name.
 
     It gets NumPy's leading positional-or-required arguments by position and the rest by keyword,
@@ -146,10 +142,7 @@ class _Parameters(NamedTuple):
 
 @cache
 def _parameters(function: Any) -> _Parameters:
-    try:
-        parameters = inspect.signature(function).parameters.values()
-    except ValueError:  # Before NumPy 2.4, functions written in C have no signature.
-        return _Parameters([], [], _UFUNC_DEFAULTS)
+    parameters = inspect.signature(function).parameters.values()
     positional = [p for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
     required = [p.name for p in positional if p.default is p.empty or p.kind is p.POSITIONAL_ONLY]
     optional = [p.name for p in positional if p.name not in required]

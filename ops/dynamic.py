@@ -1,7 +1,5 @@
 """Any op by its name, from inputs and lists of integer, float, bool and dtype arguments."""
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """What a call provides besides its feeds: random keys, and whether it is training."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any, Protocol, cast
 

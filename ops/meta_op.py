@@ -1,7 +1,5 @@
 """MetaOp: several ops that run as one pass over memory, with no array between them."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum

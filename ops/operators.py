@@ -1,7 +1,5 @@
 """Fills the seam through which SDVariable's operators and methods reach the ops."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from samediff.graph.seams import operators

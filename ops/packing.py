@@ -1,7 +1,5 @@
 """Nested values of a user's function, as the flat list of variables that a Body takes and gives."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any, Protocol, Self, runtime_checkable
 

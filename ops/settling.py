@@ -4,8 +4,6 @@ A Python number has no dtype or shape of its own yet, and an empty TensorArray n
 slots. Each takes what the other path gives.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from samediff.graph.dtypes import promote

@@ -1,7 +1,5 @@
 """Sizes as users give them: numbers, axis names, symbolic sizes and integer variables."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from samediff.errors import DTypeError, ShapeError

@@ -1,7 +1,5 @@
 """TensorArray: a list of arrays that loops can read, write and differentiate through."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any

@@ -1,7 +1,5 @@
 """The `samediff` command."""
 
-from __future__ import annotations
-
 import json
 import os
 import sys

@@ -1,7 +1,5 @@
 """How many threads this process should use."""
 
-from __future__ import annotations
-
 import os
 from contextlib import suppress
 from pathlib import Path

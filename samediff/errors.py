@@ -1,7 +1,5 @@
 """The errors that samediff raises. Each is also the built-in that a caller would catch."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 from typing import Any

@@ -1,7 +1,5 @@
 """Optional dependencies, which load on first use."""
 
-from __future__ import annotations
-
 from importlib import import_module
 from typing import Any
 

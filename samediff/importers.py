@@ -1,7 +1,5 @@
 """Other frameworks' models as ordinary graphs. Each format's code loads on first use."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 
 from samediff.extras import import_extra

@@ -1,7 +1,5 @@
 """SameDiff: the front through which a graph is built, inspected and run."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Conditions that are checked while the graph runs."""
 
-from __future__ import annotations
-
 from samediff.errors import DTypeError, FailedAssertionError
 from samediff.graph.composite import composite
 from samediff.graph.dtypes import BOOL

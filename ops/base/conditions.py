@@ -4,10 +4,7 @@ A condition is a function from a variable to a mask, such as `lambda v: abs(v) >
 or else the mask itself. It is called once, as the op is recorded.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
-from typing import TypeAlias
 
 from samediff.errors import DTypeError
 from samediff.graph.composite import composite
@@ -19,7 +16,7 @@ from samediff.ops.primitives.movement import broadcast
 
 __all__ = ["match_condition", "match_condition_count", "replace_where"]
 
-Condition: TypeAlias = Callable[[SDVariable], Operand] | Operand
+type Condition = Callable[[SDVariable], Operand] | Operand
 
 
 def match_condition(x: Operand, condition: Condition, *, name: str | None = None) -> SDVariable:

@@ -1,7 +1,5 @@
 """Arrays made from shapes, and shapes read from arrays."""
 
-from __future__ import annotations
-
 from typing import Literal
 
 import numpy as np

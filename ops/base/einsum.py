@@ -1,7 +1,5 @@
 """Einstein summation, as a sequence of products of two arrays."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Sequence

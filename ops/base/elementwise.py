@@ -1,7 +1,5 @@
 """Comparisons, casts and selection, under SameDiff's names."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

@@ -1,7 +1,5 @@
 """NumPy's indexing, `x[index]`, and the checks on indices that all ops share."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

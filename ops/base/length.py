@@ -1,7 +1,5 @@
 """The Euclidean length, which norms, distances and standard deviations share."""
 
-from __future__ import annotations
-
 import math
 
 from samediff.graph.composite import Floating, composite

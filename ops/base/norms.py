@@ -3,8 +3,6 @@
 Every norm is 0 for an empty vector, and has a gradient of 0 where it is 0.
 """
 
-from __future__ import annotations
-
 from samediff.graph.composite import Floating, composite
 from samediff.graph.variable import Axes, SDVariable
 from samediff.ops.base.length import euclidean_length, unit_vectors

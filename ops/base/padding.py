@@ -1,7 +1,5 @@
 """Padding, in NumPy's modes."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any
 

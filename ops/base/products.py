@@ -1,7 +1,5 @@
 """Matrix and tensor products."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

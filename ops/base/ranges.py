@@ -1,7 +1,5 @@
 """Evenly spaced values, and arrays that mark positions."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

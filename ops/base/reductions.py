@@ -1,7 +1,5 @@
 """Reductions and running totals. `axis=None` means all axes."""
 
-from __future__ import annotations
-
 import numpy as np
 from numpy.typing import DTypeLike
 

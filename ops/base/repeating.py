@@ -1,7 +1,5 @@
 """Ops that repeat an array, or its elements."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from samediff.errors import ArgumentError

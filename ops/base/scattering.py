@@ -5,8 +5,6 @@ repeated indices accumulate. In the `_nd` ops, the last axis of `indices` names 
 leading axes. Indices are checked, and negative ones count from the end.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 
 from samediff.errors import ArgumentError, OutOfRangeError, ShapeError

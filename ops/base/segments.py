@@ -4,8 +4,6 @@
 axes. The `segment_*` ops need sorted ids, and take the number of segments from the last one.
 """
 
-from __future__ import annotations
-
 from typing import Any, Literal
 
 from samediff.errors import ArgumentError

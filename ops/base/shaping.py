@@ -1,7 +1,5 @@
 """Ops that change the shape or the order of an array's elements."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

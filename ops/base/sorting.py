@@ -1,7 +1,5 @@
 """Sorting, and searching what is sorted. NaN counts as larger than every number."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any, Literal
 

@@ -1,7 +1,5 @@
 """Ops that cut an array into parts, or cut one part out."""
 
-from __future__ import annotations
-
 import builtins
 from collections.abc import Sequence
 from itertools import accumulate

@@ -1,7 +1,5 @@
 """The diagonals and triangles of matrices, which are the last two axes."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from samediff.errors import MatrixShapeError, ShapeError

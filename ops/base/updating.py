@@ -1,7 +1,5 @@
 """`x.at[index]`, which stands in for assignment."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

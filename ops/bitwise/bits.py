@@ -1,7 +1,5 @@
 """Bitwise operators, shifts, rotations and counts. Results have the broadcast shape."""
 
-from __future__ import annotations
-
 from samediff.errors import DTypeError
 from samediff.graph.composite import composite
 from samediff.graph.dtypes import INT64, UINT64, is_integer, unsigned_dtype

@@ -1,7 +1,5 @@
 """The bits of one dtype, read as another."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

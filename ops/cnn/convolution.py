@@ -5,8 +5,6 @@
 a (before, after) pair. Shapes are given channels last; the weights do not follow `data_format`.
 """
 
-from __future__ import annotations
-
 from samediff.errors import one_of
 from samediff.graph.composite import Floating, composite
 from samediff.graph.shapes import require_at_least, require_equal, require_rank

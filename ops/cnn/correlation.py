@@ -4,8 +4,6 @@ Images are (batch, *space, in) and weights (*kernel, in, out). With groups they 
 (batch, *space, group, in) and (*kernel, in, group, out).
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from samediff.graph.composite import composite

@@ -4,8 +4,6 @@
 `ceil_mode` a last window may hang over the end, provided that it does not start in the padding.
 """
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Ops that move an image's pixels: into patches, into the batch or the channels, and back."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from samediff.errors import one_of

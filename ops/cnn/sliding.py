@@ -3,10 +3,8 @@
 Inside this package an image is (batch, *space, channels).
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from samediff.errors import ArgumentError, one_of
 from samediff.graph.shapes import as_int, require_at_least, require_rank
@@ -17,10 +15,10 @@ from samediff.ops.primitives.movement import OverlapAdd, Windows, narrowed, perm
 from samediff.ops.sizes import as_shape
 
 # One number for all the axes of space, or one for each.
-PerAxis: TypeAlias = int | Sequence[int]
+type PerAxis = int | Sequence[int]
 # A name in `PADDINGS`; a width for all sides; or for each axis a width or a (before, after) pair.
-Padding: TypeAlias = str | SizeLike | Sequence[SizeLike | Sequence[SizeLike]]
-Margins: TypeAlias = tuple[tuple[Dim, Dim], ...]
+type Padding = str | SizeLike | Sequence[SizeLike | Sequence[SizeLike]]
+type Margins = tuple[tuple[Dim, Dim], ...]
 
 # Where "same" cannot split its padding evenly, the extra goes after; for "same_lower", before.
 PADDINGS = ("valid", "same", "same_lower", "causal")

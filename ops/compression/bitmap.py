@@ -4,8 +4,6 @@ Element e has bit e % 16 of word e // 16, which sends a whole threshold, and the
 which makes that negative or, on its own, sends minus a half. One last word holds the remainder.
 """
 
-from __future__ import annotations
-
 from samediff.graph.composite import Floating, composite
 from samediff.graph.dtypes import as_dtype
 from samediff.graph.scope import require_zero

@@ -3,12 +3,10 @@
 The header holds a count, the number of elements, the bits of the float32 threshold, and the format.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from enum import IntEnum
-from typing import Any, NamedTuple, NoReturn, TypeVar
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -25,8 +23,6 @@ from samediff.ops.primitives.arithmetic import maximum
 from samediff.ops.primitives.indexing import Gather, checked
 from samediff.ops.primitives.movement import narrowed
 from samediff.ops.sizes import size_value
-
-Codec = TypeVar("Codec", bound=Composite[..., Any])
 
 HEADER_WORDS = 4
 _FRACTION_BITS = 23
@@ -45,7 +41,7 @@ class Encoded(NamedTuple):
     residual: SDVariable
 
 
-def without_gradient(codec: Codec) -> Codec:
+def without_gradient[Codec: Composite[..., Any]](codec: Codec) -> Codec:
     """Refuse a gradient when it is asked for or, inside another op's body, when it is reached."""
 
     def refuse(*args: Any, **kwargs: Any) -> NoReturn:

@@ -1,7 +1,5 @@
 """The threshold format: one word for each element that is sent, its place from 1 with its sign."""
 
-from __future__ import annotations
-
 from samediff.graph.composite import Floating, composite
 from samediff.graph.dtypes import INT64
 from samediff.graph.sizes import min_size

@@ -1,7 +1,5 @@
 """The primitives that `scipy.fft` computes. The gradient of each is another of them."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

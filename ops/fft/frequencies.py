@@ -1,7 +1,5 @@
 """The frequencies of a spectrum, and their order."""
 
-from __future__ import annotations
-
 import numpy as np
 from numpy.typing import DTypeLike
 

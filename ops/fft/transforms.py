@@ -5,8 +5,6 @@ to fit. `norm` says which way divides by that length: "backward" (the default) o
 "ortho" both divide by its root.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

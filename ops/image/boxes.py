@@ -1,7 +1,5 @@
 """Rectangles in images. A box is (y1, x1, y2, x2), for any two opposite corners."""
 
-from __future__ import annotations
-
 import math
 
 from samediff.errors import one_of

@@ -1,7 +1,5 @@
 """Colour spaces and adjustments. Each result has its argument's shape, (..., 3) unless noted."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from samediff.graph.composite import Floating, composite

@@ -1,7 +1,5 @@
 """Resizing, one axis at a time: each new pixel is a weighted sum of a few old ones."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple

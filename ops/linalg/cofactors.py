@@ -1,7 +1,5 @@
 """The derivatives of the determinant, to any order and at any rank."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from itertools import combinations, permutations
 from typing import Any
@@ -77,4 +75,5 @@ def _products_without(s: Array, count: int) -> Array:
     vanishes = sum_of_others(s == 0) > 0
     for i, j in combinations(places, 2):
         vanishes |= i == j
-    return np.where(vanishes, 0, np.exp(sum_of_others(np.log(np.where(s == 0, 1, s)))))
+    logs = sum_of_others(np.log(np.where(s == 0, 1, s)))
+    return np.asarray(np.where(vanishes, 0, np.exp(logs)))

@@ -4,8 +4,6 @@ The vectors' gradients are right for every function that does not depend on thei
 the basis chosen where values repeat or where `full_matrices` or "complete" adds columns.
 """
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np

@@ -6,8 +6,6 @@ two terms are found here. Where more are needed, or the vectors are used, or the
 derivative, the gradient is NaN.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -134,7 +132,7 @@ def _invariant_subspace(a: Array, w: Array, members: Array) -> tuple[Array, Arra
     def is_member(value: complex) -> bool:
         return bool(members[abs(w - value).argmin()])
 
-    triangle, basis, count = scipy.linalg.schur(a.astype(COMPLEX128), sort=is_member)  # type: ignore[arg-type]
+    triangle, basis, count = scipy.linalg.schur(a.astype(COMPLEX128), sort=is_member)
     if count != members.sum():
         raise np.linalg.LinAlgError("the eigenvalues cannot be told from the others")
     block = triangle[:count, :count]

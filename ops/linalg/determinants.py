@@ -1,7 +1,5 @@
 """Determinants and their logarithms."""
 
-from __future__ import annotations
-
 import math
 from typing import Any, NamedTuple
 

@@ -6,8 +6,6 @@ The limit is 0 for a function of the vectors alone, such as a projector. For one
 V @ diag(f(w)) @ V.T it holds f'(w), which L'Hôpital's rule finds by moving the values apart.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar

@@ -4,8 +4,6 @@ A call to LAPACK costs as much as thousands of multiplications, so smaller probl
 Nothing here checks its input or is differentiated: the callers give the rules for whole matrices.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from samediff.graph.shapes import broadcast_shapes

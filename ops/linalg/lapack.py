@@ -4,8 +4,6 @@ A C-ordered matrix is its own transpose to Fortran, so each routine is given the
 problem, which needs no copy. None of them fails: a bad pivot is left on the diagonal as a zero.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any

@@ -1,7 +1,5 @@
 """Ranks, pseudo-inverses and least squares."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -3,8 +3,6 @@
 Every step has the same shapes: masks stand in for the triangles' changing lengths.
 """
 
-from __future__ import annotations
-
 from samediff.graph.shapes import broadcast_shapes
 from samediff.graph.variable import SDVariable
 from samediff.ops.base.indexing import positions

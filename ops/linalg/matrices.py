@@ -1,7 +1,5 @@
 """What the linear algebra shares. Matrices are the last two axes; the axes before are a batch."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 from samediff.errors import MatrixShapeError

@@ -3,8 +3,6 @@
 No norm overflows unless its value does, and each has a gradient of 0 where it is 0.
 """
 
-from __future__ import annotations
-
 import math
 from numbers import Real
 

@@ -1,7 +1,5 @@
 """Powers and exponentials of matrices, and chains of products."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from functools import cache

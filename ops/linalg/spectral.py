@@ -4,8 +4,6 @@ Vectors are defined only up to a phase, and up to a rotation where values repeat
 completed. The gradients are those of functions that do not depend on these choices.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Triangles and bands, and the products and diagonals that other namespaces have too."""
 
-from __future__ import annotations
-
 from numpy.typing import DTypeLike
 
 from samediff.graph.composite import composite

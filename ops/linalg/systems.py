@@ -1,7 +1,5 @@
 """Triangular factorisations, linear systems and inverses."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np

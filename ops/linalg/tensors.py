@@ -1,7 +1,5 @@
 """Linear systems whose rows and columns each span several axes."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from samediff.errors import ArgumentError

@@ -3,8 +3,6 @@
 An entry keeps the batch axes and two axes of size 1, so all of it fuses into a loop over the batch.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import reduce
 

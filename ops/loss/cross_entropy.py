@@ -1,7 +1,5 @@
 """Negative log-likelihoods. An outcome without weight costs nothing, even an impossible one."""
 
-from __future__ import annotations
-
 import math
 
 from samediff.errors import DTypeError

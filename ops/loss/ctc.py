@@ -1,7 +1,5 @@
 """Connectionist temporal classification."""
 
-from __future__ import annotations
-
 import math
 
 from samediff.errors import ArgumentError

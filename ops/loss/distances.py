@@ -3,8 +3,6 @@
 `weights` broadcast to the unreduced loss, which has that shape too unless it says otherwise.
 """
 
-from __future__ import annotations
-
 from samediff.graph.composite import Floating, composite
 from samediff.graph.shapes import require_at_least
 from samediff.graph.sizes import product

@@ -1,7 +1,5 @@
 """SameDiff's ways of weighting and reducing a loss."""
 
-from __future__ import annotations
-
 from typing import Literal, get_args
 
 from samediff.errors import one_of

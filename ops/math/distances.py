@@ -3,8 +3,6 @@
 `axis=None` means all axes, and the results are floats.
 """
 
-from __future__ import annotations
-
 from samediff.graph.composite import Floating
 from samediff.graph.dtypes import promote
 from samediff.graph.shapes import broadcast_shapes

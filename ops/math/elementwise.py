@@ -1,7 +1,5 @@
 """Elementwise functions. All results have the arguments' broadcast shape."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

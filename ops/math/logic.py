@@ -1,7 +1,5 @@
 """Logical operators, tests of order, and searches for elements. `axis=None` means all axes."""
 
-from __future__ import annotations
-
 from samediff.graph.composite import composite
 from samediff.graph.dtypes import BOOL, INT64, UINT64, unsigned_dtype
 from samediff.graph.shapes import normalize_axes, require_rank

@@ -1,7 +1,5 @@
 """Diagonals, and other small functions of vectors and matrices."""
 
-from __future__ import annotations
-
 from numpy.typing import DTypeLike
 
 from samediff.graph.composite import composite

@@ -1,7 +1,5 @@
 """Ops on several arrays at once. The `merge_*` ops broadcast theirs together."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import reduce
 from itertools import accumulate

@@ -1,7 +1,5 @@
 """Mathematical reductions. `axis=None` means all axes."""
 
-from __future__ import annotations
-
 import math
 
 from samediff.graph.composite import Floating, composite

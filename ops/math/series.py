@@ -1,18 +1,13 @@
 """Polynomials, from which special functions are built so that they fuse like any arithmetic."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
-from typing import TypeVar
 
 from samediff.graph.dtypes import FLOAT64, real_dtype
 from samediff.graph.variable import SDVariable
 
-T = TypeVar("T")
 
-
-def by_precision(x: SDVariable, single: T, double: T) -> T:
+def by_precision[T](x: SDVariable, single: T, double: T) -> T:
     """Whichever suits the dtype of `x`."""
     return double if real_dtype(x.dtype) == FLOAT64 else single
 

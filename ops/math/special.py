@@ -5,8 +5,6 @@ A negative x is reflected to 1 - x. From there, small arguments are moved into [
 gamma(x + 1) = x gamma(x), and large ones take Stirling's series.
 """
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Moments, entropies and counts. `axis=None` means all axes."""
 
-from __future__ import annotations
-
 import math
 
 from numpy.typing import DTypeLike

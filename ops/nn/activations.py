@@ -1,7 +1,5 @@
 """Activations. Each result has the shape of `x` unless it says otherwise."""
 
-from __future__ import annotations
-
 import math
 
 from samediff.graph.composite import Floating, composite

@@ -1,7 +1,5 @@
 """Attention. What a mask hides has no effect, even a NaN. A query that sees nothing gives 0."""
 
-from __future__ import annotations
-
 import math
 from typing import Any, Literal
 

@@ -1,7 +1,5 @@
 """The slopes of activations as ops of their own. Each agrees with the activation's gradient."""
 
-from __future__ import annotations
-
 from samediff.graph.composite import Floating, composite
 from samediff.graph.variable import Axes, SDVariable
 from samediff.ops.nn.activations import sigmoid_slope, softmax, softsign_derivative, through_softmax

@@ -1,7 +1,5 @@
 """Dense layers, dropout and selection."""
 
-from __future__ import annotations
-
 from samediff.graph.composite import Floating, composite
 from samediff.graph.dtypes import FLOAT32
 from samediff.graph.shapes import normalize_axes, normalize_axis, require_at_least

@@ -4,8 +4,6 @@ The modified functions of orders 0 and 1 are compiled: small arguments take the 
 large ones the asymptotic series. SciPy computes the others.
 """
 
-from __future__ import annotations
-
 import math
 from itertools import accumulate
 

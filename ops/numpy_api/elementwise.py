@@ -1,7 +1,5 @@
 """NumPy's elementwise functions that are not ufuncs. Each result has the broadcast shape."""
 
-from __future__ import annotations
-
 import math
 import sys
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """`np.emath`. Its results are always complex here, because a dtype cannot depend on data."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

@@ -3,8 +3,6 @@
 Each result has the arguments' broadcast shape.
 """
 
-from __future__ import annotations
-
 import math
 
 from samediff.graph.composite import Floating, composite

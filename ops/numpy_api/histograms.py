@@ -1,7 +1,5 @@
 """NumPy's ways to count elements in bins."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from functools import reduce
 from typing import Any

@@ -3,8 +3,6 @@
 SciPy computes them all. Each result has the arguments' broadcast shape.
 """
 
-from __future__ import annotations
-
 import math
 from functools import wraps
 from typing import Any

@@ -1,7 +1,5 @@
 """SciPy's entropies, links and losses. Each result has the arguments' broadcast shape."""
 
-from __future__ import annotations
-
 import math
 
 from samediff.graph.composite import Floating, composite

@@ -1,7 +1,5 @@
 """NumPy's questions about an array's type, which need no data and record nothing."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

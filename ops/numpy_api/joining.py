@@ -1,7 +1,5 @@
 """NumPy's ways to join arrays, to split them, and to insert and delete slices."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import Any

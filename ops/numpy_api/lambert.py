@@ -1,7 +1,5 @@
 """Lambert's W function, and Wright's omega, which is W of an exponential."""
 
-from __future__ import annotations
-
 from samediff.graph.composite import composite
 from samediff.graph.dtypes import COMPLEX128, FLOAT64, INT64
 from samediff.graph.variable import SDVariable

@@ -1,7 +1,5 @@
 """NumPy's diagonals and products."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import partial
 from string import ascii_lowercase, ascii_uppercase

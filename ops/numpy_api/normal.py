@@ -1,7 +1,5 @@
 """SciPy's functions of the normal distribution. Each result has the shape of `x`."""
 
-from __future__ import annotations
-
 import math
 
 from samediff.graph.composite import Floating, composite

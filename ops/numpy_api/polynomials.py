@@ -1,7 +1,5 @@
 """NumPy's convolutions, and its polynomials, whose coefficients start at the highest power."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

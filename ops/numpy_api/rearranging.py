@@ -1,7 +1,5 @@
 """NumPy's ways to turn, broadcast and walk over an array."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Ufuncs on the digits of numbers. They are too rare to be compiled, so NumPy computes them."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import cache, partial
 

@@ -1,10 +1,8 @@
 """Makes an op of a special function from SciPy's ufunc and the function's slopes."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Callable
-from typing import Any, NoReturn, TypeAlias
+from typing import Any, NoReturn
 
 from samediff.errors import GradientError
 from samediff.graph.composite import Composite, Floating, composite
@@ -14,8 +12,8 @@ from samediff.ops.dispatch import implements
 from samediff.ops.primitives.arithmetic import chain
 from samediff.ops.primitives.elementwise import elementwise, real_floating, scipy_special
 
-Special: TypeAlias = Composite[..., SDVariable]
-Slope: TypeAlias = Callable[..., SDVariable]
+type Special = Composite[..., SDVariable]
+type Slope = Callable[..., SDVariable]
 
 
 def by_scipy(name: str, **slopes: Slope) -> Special:

@@ -1,7 +1,5 @@
 """NumPy's functions that sort and find, and its sets."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 

@@ -1,7 +1,5 @@
 """NumPy's moments and totals, and the reductions that pass over NaN."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from typing import Any

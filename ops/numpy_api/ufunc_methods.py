@@ -1,7 +1,5 @@
 """`reduce`, `accumulate` and `outer` for every ufunc of two operands, and `reduceat` for some."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from functools import partial

@@ -1,11 +1,9 @@
 """NumPy's ufuncs. Every result has the operands' broadcast shape."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from functools import wraps
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -32,15 +30,12 @@ from samediff.ops.primitives.arithmetic import (
 )
 from samediff.ops.primitives.elementary import exp, log, log1p
 
-P = ParamSpec("P")
-R = TypeVar("R")
-
 for _name, _function in (vars(arithmetic) | vars(elementary)).items():
     if hasattr(_function, "op_class") and isinstance(getattr(np, _name, None), np.ufunc):
         implements(_name)(_function)
 
 
-def ufunc(function: Callable[P, R]) -> Composite[P, R]:
+def ufunc[**P, R](function: Callable[P, R]) -> Composite[P, R]:
     """Make `function` the op behind the ufunc of its name, with that ufunc's dtypes."""
     model = getattr(np, function.__name__)
 

@@ -3,10 +3,8 @@
 In a gradient rule `g` is the incoming gradient and the last parameter is the op's result.
 """
 
-from __future__ import annotations
-
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -31,8 +29,6 @@ from samediff.ops.primitives.elementwise import (
     same_dtype,
     unary,
 )
-
-T = TypeVar("T")
 
 # A zero gradient must stay zero even where the local slope is infinite or NaN. These products
 # keep that promise, and are still bilinear, so that it holds at every order.
@@ -73,7 +69,7 @@ def chain_over(g: SDVariable, divisor: Operand) -> SDVariable:
     return chain_quotient(g, conjugated(divisor))
 
 
-def conjugated(x: T) -> T | SDVariable:
+def conjugated[T](x: T) -> T | SDVariable:
     """The conjugate, which for anything real records no op."""
     return conjugate(x) if isinstance(x, SDVariable) and is_complex(x.dtype) else x
 

@@ -1,7 +1,5 @@
 """What all primitives share."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from samediff.graph.dtypes import FLOAT32, DataType, is_half

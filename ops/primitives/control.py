@@ -4,8 +4,6 @@ A body refers to outer variables directly. They are also the op's last arguments
 walk over the graph sees them.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 

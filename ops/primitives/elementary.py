@@ -3,8 +3,6 @@
 In a gradient rule `g` is the incoming gradient and the last parameter is the op's result.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from functools import cache, partial

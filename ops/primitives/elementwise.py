@@ -1,7 +1,5 @@
 """The family of elementwise ops: promotion, broadcasting, and the constructors of its members."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from functools import cache, partial
 from typing import Any, ClassVar, Protocol

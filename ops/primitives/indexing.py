@@ -1,7 +1,5 @@
 """Primitives that turn sizes into values and back, and that read or write at computed places."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any, Literal
 

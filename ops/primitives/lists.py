@@ -5,8 +5,6 @@ So loops, branches and tapes carry lists like any scalar. A flow of 0 is the emp
 gradient of a list is a list, in which an empty slot counts as zeros.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from contextvars import ContextVar
 from typing import Any

@@ -1,7 +1,5 @@
 """Primitives that rearrange elements. The compiler turns them into index arithmetic."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from itertools import accumulate
 from typing import Any
@@ -84,7 +82,7 @@ class Broadcast(Resizing):
         return [self.shape]
 
     def compute(self, *arrays: Any) -> Sequence[Array]:
-        return [np.broadcast_to(arrays[0], self.shape)]  # type: ignore[arg-type]
+        return [np.broadcast_to(arrays[0], self.shape)]
 
     def do_diff(self, grads: list[SDVariable]) -> Gradients:
         return grads  # The engine sums over broadcast axes.

@@ -1,7 +1,5 @@
 """Primitives that combine elements along axes: reductions, running sums and tensor products."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any, ClassVar
 

@@ -1,7 +1,5 @@
 """Squares of magnitudes. They are smooth at 0, where the magnitudes themselves have a kink."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 from samediff.graph.composite import CustomGradient

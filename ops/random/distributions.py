@@ -4,8 +4,6 @@
 the parameters that are float arrays, and float32 if there are none.
 """
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Standard random arrays. Each element is a pure function of the key and of its position."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from typing import Any

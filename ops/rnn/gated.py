@@ -1,7 +1,5 @@
 """Gated recurrent units and simple recurrent units."""
 
-from __future__ import annotations
-
 from samediff.graph.composite import Floating, composite
 from samediff.graph.shapes import require_rank
 from samediff.graph.variable import SDVariable

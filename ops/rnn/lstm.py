@@ -4,11 +4,9 @@
 one. A `cell_clip` other than 0 bounds the cell's magnitude.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from samediff.errors import ArgumentError, one_of
 from samediff.graph.composite import Floating, composite
@@ -30,7 +28,7 @@ from samediff.ops.rnn.sequences import (
 
 __all__ = ["lstm_cell", "lstm_layer", "lstmblock"]
 
-Activation: TypeAlias = Callable[[SDVariable], SDVariable]
+type Activation = Callable[[SDVariable], SDVariable]
 
 _ACTIVATIONS: dict[str, Activation] = {"identity": identity} | {
     name: getattr(activations, name)

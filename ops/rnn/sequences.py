@@ -1,7 +1,5 @@
 """What recurrent ops share: gates side by side, initial states, and sequences of unequal length."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 from samediff.errors import ArgumentError, DTypeError

@@ -5,8 +5,6 @@ arguments, then those of its results. Both follow from the plan alone, so code f
 needs nothing else.
 """
 
-from __future__ import annotations
-
 from samediff.graph.function import DifferentialFunction
 from samediff.graph.sizes import Atom, Size, unknowns
 from samediff.graph.trees import leaves

@@ -3,8 +3,6 @@
 Indices are the polynomials of `samediff.graph.sizes`, over loop axes and run-time sizes.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto

@@ -1,7 +1,5 @@
 """All that the code of a scheduled stage depends on, so that repeated layers are generated once."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from samediff.compiler.expressions import Apply, Buffer, Constant, Expr, Load, Lookup, walk

@@ -1,7 +1,5 @@
 """Where the values of a plan are, while it is being lowered."""
 
-from __future__ import annotations
-
 from samediff.compiler.expressions import Buffer, Storage
 from samediff.graph.dtypes import is_complex, real_dtype
 from samediff.graph.function import DifferentialFunction

@@ -1,7 +1,5 @@
 """The lowering of each primitive that is a function from an index to an expression."""
 
-from __future__ import annotations
-
 import math
 import operator
 from collections.abc import Sequence

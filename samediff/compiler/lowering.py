@@ -1,7 +1,5 @@
 """From a plan to a program: stages for what fusion stores, and calls, loops and branches."""
 
-from __future__ import annotations
-
 from collections.abc import Container, Sequence
 from dataclasses import replace
 from functools import singledispatchmethod

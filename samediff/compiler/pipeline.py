@@ -1,7 +1,5 @@
 """The compiler from end to end."""
 
-from __future__ import annotations
-
 from samediff.compiler.llvm.entry import emit_module
 from samediff.compiler.llvm.operations import OPERATIONS
 from samediff.compiler.lowering import lower

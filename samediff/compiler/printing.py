@@ -1,7 +1,5 @@
 """A program as text, for people who work on the compiler."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Sequence
 

@@ -1,7 +1,5 @@
 """The stages that compute a stored value, for each primitive that has a lowering."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from functools import partial, singledispatchmethod
 

@@ -1,7 +1,5 @@
 """The processor that code is generated for."""
 
-from __future__ import annotations
-
 import platform
 from dataclasses import dataclass
 from functools import cache

@@ -1,7 +1,5 @@
 """For each primitive, the elements of its arguments that go into chosen elements of its result."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import singledispatch
 

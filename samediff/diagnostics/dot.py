@@ -1,7 +1,5 @@
 """Nodes in nested boxes as Graphviz's DOT, and as pictures. Any text stays text."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path

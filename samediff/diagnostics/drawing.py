@@ -1,7 +1,5 @@
 """A picture of a graph: a node for each leaf and op, coloured by dtype."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Iterable, Sequence
 from functools import cache
 

@@ -1,7 +1,5 @@
 """Gradients compared with central differences, in double precision."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from copy import copy as shallow_copy
 from typing import Any

@@ -1,7 +1,5 @@
 """Whether a gradient can flow from one variable to another, and what stops it."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass

@@ -4,8 +4,6 @@ The search goes backward from the faulty elements, and follows only the elements
 them. So a NaN that a mask, an index or a zero cotangent discarded is never blamed.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any

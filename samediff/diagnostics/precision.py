@@ -1,7 +1,5 @@
 """A graph in another floating-point precision, and how far its values move."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from math import inf, isinf

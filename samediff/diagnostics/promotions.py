@@ -1,7 +1,5 @@
 """Why a variable has its dtype."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any

@@ -1,7 +1,5 @@
 """What all reports share: they print as text, and show as HTML in a notebook."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from html import escape
 

@@ -1,7 +1,5 @@
 """A table of a graph's variables, folded by name scope."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import count

@@ -1,7 +1,5 @@
 """A run on NumPy that remembers how each array with a NaN or an infinity came about."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any

@@ -1,7 +1,5 @@
 """The user's ops together with those inside their loops, branches and mapped functions."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """The container: an uncompressed zip of one JSON document and .npy arrays."""
 
-from __future__ import annotations
-
 import json
 import math
 import os

@@ -1,7 +1,5 @@
 """Replacing a file so that, whenever the process dies, the old one or the new one is there."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress

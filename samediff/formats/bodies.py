@@ -4,8 +4,6 @@ A file holds the arguments of the public function, with a body for each Python f
 keeps its bodies and their captures is known only here.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 

@@ -1,7 +1,5 @@
 """A graph from JSON. Each op is recorded anew, so every dtype and shape is inferred, not read."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """A graph as JSON: a table of variables, and the calls that record its ops."""
 
-from __future__ import annotations
-
 import os
 from collections import ChainMap
 from collections.abc import Iterable, Sequence

@@ -1,7 +1,5 @@
 """All that a SameDiff holds, as JSON and arrays. Files, pickles and copies are made from it."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The arguments of ops as JSON. What JSON lacks is an object with one key, which tells its kind."""
 
-from __future__ import annotations
-
 import math
 from collections import defaultdict
 from collections.abc import Callable

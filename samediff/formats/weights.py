@@ -1,7 +1,5 @@
 """Weights alone, by name, in the safetensors format."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Sequence

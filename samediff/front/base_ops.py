@@ -1,5 +1,7 @@
 """The base ops, as editors and type checkers see them. Made by `make docs`: do not edit."""
 
+from __future__ import annotations
+
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:

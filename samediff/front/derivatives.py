@@ -1,7 +1,5 @@
 """The loss, gradients and other derivatives, and the transformations of functions."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any, overload
 

@@ -1,7 +1,5 @@
 """Changing a graph that has been recorded."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Starting values for variables."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 

@@ -1,7 +1,5 @@
 """Declaring placeholders, variables and constants."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

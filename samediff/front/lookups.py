@@ -1,7 +1,5 @@
 """Finding a graph's variables and ops."""
 
-from __future__ import annotations
-
 from contextlib import AbstractContextManager
 
 from samediff.errors import GraphError

@@ -1,17 +1,13 @@
 """Ops bound to a graph, so that they also work when no argument is a variable."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 from functools import wraps
 from types import ModuleType
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from samediff import ops
 from samediff.errors import suggest
 from samediff.graph.graph import Graph
-
-T = TypeVar("T")
 
 
 def bound(function: Callable[..., Any], graph: Graph) -> Callable[..., Any]:
@@ -61,7 +57,7 @@ class Namespace:
         return list(self._ops)
 
 
-class Bound(Generic[T]):
+class Bound[T]:
     """A SameDiff attribute that is `target` to editors, and at run time is bound to the graph."""
 
     def __init__(self, target: T) -> None:

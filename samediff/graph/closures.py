@@ -1,7 +1,5 @@
 """Where the ops that own bodies keep them."""
 
-from __future__ import annotations
-
 from samediff.graph.function import DifferentialFunction
 
 # For each role of a body: the property that holds it, then those that hold what it captures and

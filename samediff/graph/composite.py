@@ -6,13 +6,12 @@ either `| None`. Arrays and numbers passed for them become constants. Other argu
 properties; variables nested in them (in a shape or an index) are operands too.
 """
 
-from __future__ import annotations
-
 import inspect
+from annotationlib import Format, get_annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, update_wrapper
-from typing import Annotated, Any, ClassVar, Generic, ParamSpec, TypeAlias, TypeVar, overload
+from typing import Annotated, Any, ClassVar, overload
 
 import numpy as np
 
@@ -27,12 +26,9 @@ from samediff.graph.trees import leaves, map_tree, with_leaves
 from samediff.graph.types import AxisName, TensorType
 from samediff.graph.variable import SDVariable, as_variable, variables_in
 
-P = ParamSpec("P")
-R = TypeVar("R")
-
 # All the Floating arguments of a call reach the function in one float or complex dtype, at least
 # as wide as float32. If they were float16 or bfloat16, the results are rounded back.
-Floating: TypeAlias = Annotated[SDVariable, "floating"]
+type Floating = Annotated[SDVariable, "floating"]
 
 
 @dataclass(frozen=True)
@@ -108,7 +104,7 @@ class CompositeOp(DifferentialFunction):
         return [labels[i] for i in range(min(len(labels), 8))]
 
 
-class Composite(Generic[P, R]):
+class Composite[**P, R]:
     """A function that records itself as one op. It also takes `name=`, for its result."""
 
     __name__: str
@@ -202,11 +198,12 @@ class Composite(Generic[P, R]):
         name = inspect.Parameter(
             "name", inspect.Parameter.KEYWORD_ONLY, default=None, annotation="str | None"
         )
-        return self._signature.replace(parameters=[*self._signature.parameters.values(), name])
+        written = inspect.signature(self.function, annotation_format=Format.STRING)
+        return written.replace(parameters=[*written.parameters.values(), name])
 
     @cached_property
     def _signature(self) -> inspect.Signature:
-        return inspect.signature(self.function)
+        return inspect.signature(self.function, annotation_format=Format.FORWARDREF)
 
     @cached_property
     def _defaults(self) -> dict[str, Any]:
@@ -224,7 +221,7 @@ class Composite(Generic[P, R]):
     @cached_property
     def _annotations(self) -> dict[str, str]:
         """Each annotation as it is written, without module names or `| None`."""
-        written = inspect.get_annotations(self.function)
+        written = get_annotations(self.function, format=Format.FORWARDREF)
         return {name: _spelling(annotation) for name, annotation in written.items()}
 
     @cached_property
@@ -264,7 +261,7 @@ class Composite(Generic[P, R]):
         return arguments
 
 
-_ANNOTATIONS = {"SDVariable": SDVariable, "Floating": Floating}
+_ANNOTATIONS: dict[str, Any] = {"SDVariable": SDVariable, "Floating": Floating}
 _ARRAY_ANNOTATIONS = {*_ANNOTATIONS, *(f"Sequence[{name}]" for name in _ANNOTATIONS)}
 
 
@@ -274,7 +271,8 @@ def _spelling(annotation: Any) -> str:
     for name, kind in _ANNOTATIONS.items():
         if annotation in (kind, kind | None):
             return name
-        if annotation == Sequence[kind]:  # type: ignore[valid-type]
+        several = Sequence[kind]  # type: ignore[valid-type]
+        if annotation in (several, several | None):
             return f"Sequence[{name}]"
     return ""
 
@@ -309,12 +307,12 @@ def _frozen(value: Any, operands: list[SDVariable]) -> Any:
 
 
 @overload
-def composite(function: Callable[P, R], /) -> Composite[P, R]: ...
+def composite[**P, R](function: Callable[P, R], /) -> Composite[P, R]: ...
 @overload
-def composite(
+def composite[**P, R](
     *, op_name: str | None = None, op_type: OpType = OpType.CUSTOM
 ) -> Callable[[Callable[P, R]], Composite[P, R]]: ...
-def composite(
+def composite[**P, R](
     function: Callable[P, R] | None = None,
     /,
     *,

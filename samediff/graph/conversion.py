@@ -1,7 +1,5 @@
 """Reading a user's array as a declared dtype, without losing what it means."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,19 +1,17 @@
 """The supported dtypes and NumPy 2's promotion among them."""
 
-from __future__ import annotations
-
 from functools import cache
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from samediff.errors import DTypeError
 
-Array: TypeAlias = NDArray[Any]
-DataType: TypeAlias = np.dtype[Any]
+type Array = NDArray[Any]
+type DataType = np.dtype[Any]
 # A Python scalar takes part in promotion as its type: int, float or complex.
-WeakOrDataType: TypeAlias = DataType | type
+type WeakOrDataType = DataType | type
 
 BOOL: DataType = np.dtype("bool")
 INT32: DataType = np.dtype("int32")
@@ -47,7 +45,7 @@ def as_dtype(dtype: DTypeLike) -> DataType:
         if is_bfloat16(resolved):
             return np.dtype(resolved.type)
         return _CANONICAL[resolved if resolved.isnative else resolved.newbyteorder()]
-    except (KeyError, TypeError):
+    except KeyError, TypeError:
         hint = f"Use one of: {', '.join(DTYPE_NAMES)}"
         raise DTypeError(f"{dtype!r} is not a supported dtype", hint) from None
 

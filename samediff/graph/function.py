@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from enum import Enum, auto
 from fractions import Fraction
 from itertools import count
-from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar, dataclass_transform
+from typing import TYPE_CHECKING, Any, ClassVar, Self, dataclass_transform
 
 from samediff.errors import (
     ArgumentError,
@@ -29,7 +29,6 @@ from samediff.graph.variable import Operand, SDVariable, VariableType, as_variab
 if TYPE_CHECKING:
     from samediff.graph.replay import Replayer
 
-Error = TypeVar("Error", bound=Exception)
 Gradients = Sequence[SDVariable | None]
 # An axis of None is one that only the data reveals.
 OutputShapes = Sequence[Sequence[Dim | None] | None]
@@ -280,7 +279,7 @@ class DifferentialFunction(_Properties):
     def arg_labels(self) -> Sequence[str]:
         return "abcdefgh" if len(self.args) > 1 else "x"
 
-    def blame(self, error: Error) -> Error:
+    def blame[Error: Exception](self, error: Error) -> Error:
         """Make `error` name the user's op behind this one, with its arguments and its line."""
         op = self.source or self
         if not isinstance(error, SameDiffError):  # The user's code raised it: it keeps its type.

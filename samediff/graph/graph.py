@@ -1,7 +1,5 @@
 """The user's graph: named variables and the ops between them, inferred as they are recorded."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 

@@ -1,7 +1,5 @@
 """A graph's variables and their readers, kept so that a small edit takes little time."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 

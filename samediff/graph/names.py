@@ -1,7 +1,5 @@
 """Unique names under nested name scopes."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager

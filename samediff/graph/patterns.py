@@ -1,14 +1,12 @@
 """Finding subgraphs by pattern, and replacing them."""
 
-from __future__ import annotations
-
 import inspect
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import permutations
 from types import EllipsisType
-from typing import Any, TypeAlias
+from typing import Any
 
 from samediff.errors import ArgumentError, DTypeError, GraphError, UnknownNameError, suggest
 from samediff.graph.editing import Rebuilding, require_listed
@@ -18,7 +16,7 @@ from samediff.graph.traversal import ancestors
 from samediff.graph.trees import leaves
 from samediff.graph.variable import SDVariable, as_variable
 
-Input: TypeAlias = "Pattern | str | float | EllipsisType | None"
+type Input = "Pattern | str | float | EllipsisType | None"
 
 
 @dataclass(frozen=True, eq=False)

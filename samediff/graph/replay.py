@@ -1,7 +1,5 @@
 """Recording ops again on other arguments. Every pass over a graph is a replay."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextvars import ContextVar
 from functools import cached_property

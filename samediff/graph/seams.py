@@ -1,7 +1,5 @@
 """The places where the graph layer reaches upward. The layers above fill them on import."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Rules on shapes and axes that ops share."""
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Iterable, Sequence
 from typing import Any

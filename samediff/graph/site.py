@@ -1,7 +1,5 @@
 """The line of the user's program that recorded an op."""
 
-from __future__ import annotations
-
 import linecache
 import os
 import sys

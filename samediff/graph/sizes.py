@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import reduce
 from itertools import count
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
 
 from samediff.errors import ShapeError, UnsupportedError
@@ -96,7 +96,7 @@ class Common(Atom):
         return format_size(self.operands[0], name_of)
 
 
-Monomial: TypeAlias = tuple[Atom, ...]
+type Monomial = tuple[Atom, ...]
 
 
 class Size:
@@ -191,8 +191,8 @@ class Size:
         return format_size(self, repr)
 
 
-Dim: TypeAlias = int | Size
-Shape: TypeAlias = tuple[Dim, ...]
+type Dim = int | Size
+type Shape = tuple[Dim, ...]
 
 _interned: WeakValueDictionary[Any, Atom] = WeakValueDictionary()
 

@@ -1,7 +1,5 @@
 """Walks over the graph. None recurses on its depth."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Sequence
 
 from samediff.graph.function import DifferentialFunction

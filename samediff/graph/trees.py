@@ -1,7 +1,5 @@
 """Nested tuples, lists, dicts and slices, taken apart and put together again."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 from typing import Any
 

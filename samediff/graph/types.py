@@ -1,7 +1,5 @@
 """What is known about a variable before any data exists."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from operator import add, floordiv, index, mod, mul, sub, truediv
 from typing import Any, NamedTuple

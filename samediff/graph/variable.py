@@ -6,7 +6,7 @@ import operator
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from enum import Enum
 from html import escape
-from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -195,14 +195,14 @@ class SDVariable(ArrayMethods):
         return f"<b>{escape(self.label)}</b> <code>{escape(str(self.type))}</code> {escape(origin)}"
 
 
-Operand: TypeAlias = SDVariable | ArrayLike | Size
-Reference: TypeAlias = SDVariable | str
-References: TypeAlias = Reference | Sequence[Reference]
-Feeds: TypeAlias = dict[Any, Any]
+type Operand = SDVariable | ArrayLike | Size
+type Reference = SDVariable | str
+type References = Reference | Sequence[Reference]
+type Feeds = dict[Any, Any]
 # What a shape argument may hold for one axis: also an axis name, or an integer scalar variable.
-SizeLike: TypeAlias = int | Size | str | SDVariable
-ShapeLike: TypeAlias = SizeLike | Sequence[SizeLike]
-Axes: TypeAlias = int | Sequence[int] | None
+type SizeLike = int | Size | str | SDVariable
+type ShapeLike = SizeLike | Sequence[SizeLike]
+type Axes = int | Sequence[int] | None
 
 
 def constant(value: ArrayLike, dtype: DataType | None = None) -> SDVariable:

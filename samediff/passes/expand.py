@@ -1,7 +1,5 @@
 """From a request to a plan: composites become primitives, and gradients become ops."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain
 

@@ -3,8 +3,6 @@
 A stored value and everything that is inlined into it make up one MetaOp.
 """
 
-from __future__ import annotations
-
 from collections.abc import Container, Sequence
 from itertools import islice
 from typing import Any

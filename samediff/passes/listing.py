@@ -1,7 +1,5 @@
 """A plan as text. Two plans with the same text compile to the same code."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from typing import Any
 

@@ -3,8 +3,6 @@
 The gradient is then a few values added in place, instead of a whole array for each step.
 """
 
-from __future__ import annotations
-
 from samediff.graph.dtypes import is_inexact
 from samediff.graph.shapes import broadcast_shapes
 from samediff.graph.sizes import nominal, product

@@ -1,7 +1,5 @@
 """A request for results, and the graph of primitives that answers it."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property

@@ -1,7 +1,5 @@
 """Copying a plan without what its results do not need, inside loops and branches too."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 
 from samediff.graph.composite import CustomGradient

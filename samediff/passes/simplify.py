@@ -1,7 +1,5 @@
 """Rewrites a plan into a cheaper one with the same results, for the native executor."""
 
-from __future__ import annotations
-
 from samediff.graph.function import DifferentialFunction
 from samediff.graph.variable import SDVariable
 from samediff.ops.primitives.control import Branch, Loop, nested_ops

@@ -1,7 +1,5 @@
 """The private graph of one request, in which only primitives exist."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The executors by name."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 from samediff.passes.plan import Plan

@@ -4,8 +4,6 @@ Its threads wait for each other by spinning, hundreds of times in one decomposit
 has lost its core to another process, each wait takes milliseconds.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager

@@ -1,7 +1,5 @@
 """Ops without a lowering, computed by NumPy on the buffers of a running native call."""
 
-from __future__ import annotations
-
 import ctypes
 import struct
 from collections.abc import Sequence

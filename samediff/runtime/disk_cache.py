@@ -1,7 +1,5 @@
 """Object code kept between runs. The cache only ever saves time: any fault in it means a miss."""
 
-from __future__ import annotations
-
 import hashlib
 import os
 import sys

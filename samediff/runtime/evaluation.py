@@ -1,7 +1,5 @@
 """One primitive computed by NumPy, with its results held to what inference promised."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Checking the arrays that a user feeds against the placeholders that they are for."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """What a compiled function consists of, and where its time goes."""
 
-from __future__ import annotations
-
 import time
 from collections import Counter
 from collections.abc import Sequence

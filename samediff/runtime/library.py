@@ -1,7 +1,5 @@
 """The run-time library and the thread pool of this process."""
 
-from __future__ import annotations
-
 import ctypes
 import marshal
 import os

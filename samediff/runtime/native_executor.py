@@ -1,7 +1,5 @@
 """The native executor: a plan compiled to one built-in function."""
 
-from __future__ import annotations
-
 import ctypes
 from collections.abc import Callable
 from functools import cache

@@ -1,7 +1,5 @@
 """The NumPy executor: the plain definition of every result."""
 
-from __future__ import annotations
-
 from collections.abc import MutableMapping, Sequence
 from itertools import count
 

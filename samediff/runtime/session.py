@@ -1,7 +1,5 @@
 """Running a graph by names and feed dicts, with one compiled function for each kind of call."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """TrainingConfig: how a graph is trained."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import field, fields, replace
 from typing import Any

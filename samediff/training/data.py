@@ -1,12 +1,10 @@
 """From the user's data to batches of feeds."""
 
-from __future__ import annotations
-
 import math
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
 from itertools import islice
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,10 +15,10 @@ from samediff.graph.graph import Graph
 from samediff.graph.variable import SDVariable
 from samediff.runtime.feeds import fed_placeholder
 
-Arrays: TypeAlias = Mapping[Any, Any]
-Data: TypeAlias = Arrays | Iterable[Arrays] | Callable[[], Iterable[Arrays]]
+type Arrays = Mapping[Any, Any]
+type Data = Arrays | Iterable[Arrays] | Callable[[], Iterable[Arrays]]
 # The placeholders' names, their arrays, and the number of examples.
-Batch: TypeAlias = tuple[tuple[str, ...], list[Any], int]
+type Batch = tuple[tuple[str, ...], list[Any], int]
 
 # A larger array, which may be mapped from a file, changes dtype one batch at a time.
 _MOST_BYTES_CONVERTED_AT_ONCE = 64 << 20
@@ -158,7 +156,7 @@ class Stream:
         return tuple(x.name for x in placeholders), counted
 
 
-Source: TypeAlias = Table | Stream
+type Source = Table | Stream
 
 
 def require_passes(source: Source, passes: int) -> None:

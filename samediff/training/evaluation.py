@@ -1,7 +1,5 @@
 """The loss and the metrics of a model over some data."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from contextlib import suppress
 

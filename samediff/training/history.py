@@ -1,7 +1,5 @@
 """History: the scores of each epoch of one call of `fit`."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from numbers import Real
 from typing import Any

@@ -1,7 +1,5 @@
 """Holding Ctrl-C back until the weights and the counters agree."""
 
-from __future__ import annotations
-
 import signal
 import threading
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """Measures of a model's predictions, gathered batch by batch."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import field

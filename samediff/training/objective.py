@@ -1,7 +1,5 @@
 """What is minimised, and over which variables."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import reduce
 

@@ -1,7 +1,5 @@
 """Pulling weights towards zero, and limiting gradients."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import field

@@ -1,7 +1,5 @@
 """Numbers that change as training goes on: a learning rate, a momentum or a coefficient."""
 
-from __future__ import annotations
-
 import math
 from bisect import bisect_right
 from collections.abc import Mapping, Sequence

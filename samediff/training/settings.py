@@ -1,7 +1,5 @@
 """Settings: frozen dataclasses that are written to JSON by name and read back without pickle."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterable
 from copy import copy

@@ -1,11 +1,9 @@
 """All that a graph holds for training, and its form in a file."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -19,7 +17,6 @@ from samediff.training.objective import Objective
 from samediff.training.schedules import current
 from samediff.training.settings import as_count, from_json, map_names, require_kind, to_json
 
-T = TypeVar("T")
 Arrays = dict[str, Array]
 Notes = dict[Reference, Array]
 
@@ -104,7 +101,7 @@ class TrainingState:
         progress.examples += examples
         progress.weighted_loss += loss * examples
 
-    def remembered(self, job: str, key: Any, build: Callable[[], T]) -> T:
+    def remembered[T](self, job: str, key: Any, build: Callable[[], T]) -> T:
         """What was last built for `job`, unless `key` or the graph has changed since."""
         key = key, self.graph.version
         if job not in self._remembered or self._remembered[job][0] != key:

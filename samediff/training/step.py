@@ -1,7 +1,5 @@
 """One step of training: forward, backward and update in a single call."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Protocol
 

@@ -1,7 +1,5 @@
 """The ways in which MPI ranks can train one model together."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import field
 from typing import Literal

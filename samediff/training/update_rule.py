@@ -1,7 +1,5 @@
 """The ops between the gradients and the next weights."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Updaters: rules that turn a gradient into the amount to subtract from a weight."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import field

@@ -3,8 +3,6 @@
 Run it from the repository's root: python tests/compiler/fit_coefficients.py
 """
 
-from __future__ import annotations
-
 import textwrap
 from collections.abc import Callable, Iterator, Sequence
 from itertools import count, groupby

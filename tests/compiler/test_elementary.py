@@ -1,7 +1,5 @@
 """The compiler's own elementary functions, against more precise ones, on every kind of target."""
 
-from __future__ import annotations
-
 import ctypes
 from collections.abc import Callable, Sequence
 from functools import cache

@@ -82,7 +82,7 @@ def mutated(tree, rng, odd_values=()):
             else:
                 is_odd = odd_values and rng.random() < 0.3
                 owner[key] = copy.deepcopy(rng.choice(odd_values) if is_odd else new)
-        except (AttributeError, IndexError, OverflowError, TypeError, ValueError):
+        except AttributeError, IndexError, OverflowError, TypeError, ValueError:
             continue  # The container cannot hold that.
     return tree
 
@@ -214,7 +214,7 @@ def outcome(kind, seed):
         kind.read(data).summary()
     except SameDiffError:
         return "refused"
-    except (Exception, TooSlow):
+    except Exception, TooSlow:
         print(f"{type(kind).__name__} {seed}: {traceback.format_exc(-12)}", file=sys.stderr)
         return "failed"
     finally:

@@ -1,7 +1,5 @@
 """Sizes as run-time values, and vector loads and stores at any stride."""
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Callable, Sequence
 from functools import reduce

@@ -1,7 +1,5 @@
 """Checked code, for testing the compiler: an access outside its buffer ends the process."""
 
-from __future__ import annotations
-
 from samediff.compiler.llvm.builder import Builder
 from samediff.compiler.llvm.library.records import get
 from samediff.compiler.llvm.library.workspace import Slot, Workspace

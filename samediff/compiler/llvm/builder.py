@@ -5,8 +5,6 @@ effects is written once, in the outermost loop that has all its operands, so cal
 subexpressions and loop invariants for free.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import count

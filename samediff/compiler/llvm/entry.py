@@ -4,8 +4,6 @@ It takes the tuple of feeds, and gives the tuple of results; or None, with nothi
 feeds are plain arrays that fit the plan.
 """
 
-from __future__ import annotations
-
 from samediff.compiler.calls import numbered_ops
 from samediff.compiler.expressions import substitute_tasks
 from samediff.compiler.llvm.builder import BYTE, Builder

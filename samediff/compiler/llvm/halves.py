@@ -1,7 +1,5 @@
 """float16 and bfloat16 to and from float32, with integer instructions that every processor has."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from samediff.compiler.llvm.values import Value

@@ -1,7 +1,5 @@
 """One stage as one LLVM function: its accumulators and its stores."""
 
-from __future__ import annotations
-
 import math
 import time
 from collections.abc import Iterator, Sequence

@@ -1,7 +1,5 @@
 """The loops of a kernel: whole tiles, what they leave over, and blocks of a long sum."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from itertools import pairwise

@@ -1,7 +1,5 @@
 """The lowering of each elementwise primitive, with NumPy's meaning at the edges."""
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Callable
 from functools import partial

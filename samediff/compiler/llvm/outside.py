@@ -1,7 +1,5 @@
 """Calls of what computes an op on whole buffers: Python, or the run-time library."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from samediff.compiler.calls import frame_symbols

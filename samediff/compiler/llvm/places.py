@@ -1,7 +1,5 @@
 """Where a running program keeps its sizes and the addresses of its buffers, and how it stops."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field

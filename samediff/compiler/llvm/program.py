@@ -1,7 +1,5 @@
 """A program's steps as the body of one LLVM function."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from functools import singledispatchmethod
 

@@ -1,7 +1,5 @@
 """A region as the function that each thread runs on its share of the rows."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from samediff.compiler.expressions import Buffer

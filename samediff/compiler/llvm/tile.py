@@ -1,7 +1,5 @@
 """Evaluates a stage's expressions at the points of one register tile."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product

@@ -7,7 +7,7 @@ operand's dtype, and a scalar is spread over the other's lanes.
 from __future__ import annotations
 
 import struct
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -237,4 +237,4 @@ class Value:
         return self.builder.pure(text, POINTER, max(self.lanes, count.lanes), self, count)
 
 
-Operand: TypeAlias = Value | float
+type Operand = Value | float

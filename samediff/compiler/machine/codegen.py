@@ -4,8 +4,6 @@ So LLVM's hundred megabytes stay out of the user's process, and are given back w
 over. It also starts up, and compiles the parts of a module, on other cores.
 """
 
-from __future__ import annotations
-
 import atexit
 import marshal
 import os

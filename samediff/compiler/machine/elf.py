@@ -3,8 +3,6 @@
 They hold position-independent code and constants, and no writable data.
 """
 
-from __future__ import annotations
-
 import ctypes
 import mmap
 import struct

@@ -1,7 +1,5 @@
 """Loads object files with LLVM's own linker, which knows every system's format."""
 
-from __future__ import annotations
-
 import weakref
 from collections.abc import Mapping, Sequence
 from functools import lru_cache

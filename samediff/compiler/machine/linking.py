@@ -1,7 +1,5 @@
 """Object files to addresses in this process."""
 
-from __future__ import annotations
-
 import platform
 import sys
 from collections.abc import Mapping, Sequence

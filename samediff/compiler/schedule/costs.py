@@ -1,7 +1,5 @@
 """A simple model of what a tiling costs, counted in vector instructions (about half a cycle)."""
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 

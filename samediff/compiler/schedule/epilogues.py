@@ -1,7 +1,5 @@
 """Applies a function of a reduction's result before that result is stored."""
 
-from __future__ import annotations
-
 from collections import Counter
 from dataclasses import replace
 

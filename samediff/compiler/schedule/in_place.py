@@ -1,7 +1,5 @@
 """Removes copies, by computing a value in the very buffer that it would be copied from or to."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from itertools import dropwhile
 

@@ -5,8 +5,6 @@ stores a NaN raises the alarm, and the call starts again in a variant that has t
 terms of a gradient are added in the order in which they become ready.
 """
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """The order in which a temporary's axes are stored."""
 
-from __future__ import annotations
-
 from collections import Counter
 
 from samediff.compiler.expressions import Axis, Load

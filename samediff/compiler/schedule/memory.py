@@ -1,7 +1,5 @@
 """Where temporaries live: on the stack, in the arena, or in slots that grow at run time."""
 
-from __future__ import annotations
-
 from bisect import bisect
 from collections.abc import Sequence
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """A stage's loops before they are tiled, and how its accesses move along them."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

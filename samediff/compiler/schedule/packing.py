@@ -1,7 +1,5 @@
 """Copies an operand that is read many times into the order in which a stage reads it."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, field
 

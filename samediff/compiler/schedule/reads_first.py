@@ -4,8 +4,6 @@
 `x` at each step.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from samediff.compiler.expressions import Buffer, Storage

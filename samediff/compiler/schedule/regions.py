@@ -1,7 +1,5 @@
 """Groups stages that work row by row, so that a row passes through them while it is in cache."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 
 from samediff.compiler.expressions import Axis, Buffer, Load, Lookup, TaskCount, axes_in

@@ -1,7 +1,5 @@
 """How a region's rows are cut into tiles, and how its temporaries hold a tile."""
 
-from __future__ import annotations
-
 import math
 
 from samediff.compiler.expressions import (

@@ -1,7 +1,5 @@
 """Settles the order of steps, the size of tiles, the layout of buffers, and each stage's loops."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """Cuts long runs of steps into functions, since LLVM's time grows faster than a function does."""
 
-from __future__ import annotations
-
 from samediff.compiler.steps import Program, Segment, Step
 
 _LONGEST_FUNCTION = 400

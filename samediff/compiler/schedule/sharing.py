@@ -1,7 +1,5 @@
 """How threads share a stage whose results do not simply go row by row."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 from samediff.compiler.expressions import Apply, Axis, Buffer, Constant, Position, loop_over

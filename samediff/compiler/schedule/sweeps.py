@@ -4,8 +4,6 @@ A tile of rows then takes many steps in a row. Its state stays in cache, in the 
 it, and no thread waits for another at each step.
 """
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace

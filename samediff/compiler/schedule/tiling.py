@@ -1,7 +1,5 @@
 """How one stage's loops run: their order, the vector axis, and the tile kept in registers."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, field
 

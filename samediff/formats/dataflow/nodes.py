@@ -1,10 +1,8 @@
 """A source graph, apart from the format that it was stored in."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from samediff.errors import FileFormatError
 from samediff.graph.dtypes import DataType
@@ -40,7 +38,7 @@ class Node:
         return f"{self.name}:{output}" if output else self.name
 
 
-Nodes: TypeAlias = dict[str, Node]
+type Nodes = dict[str, Node]
 
 
 class Function(NamedTuple):

@@ -5,12 +5,10 @@ Merge that leaves a branch, and an Exit, become results of one new node that wai
 region reads from outside. What remains has no cycles, and the other markers just pass a value on.
 """
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from samediff.errors import FileFormatError, UnsupportedError
 from samediff.formats.dataflow.nodes import Node, Nodes, Port
@@ -45,7 +43,7 @@ class _Region(NamedTuple):
     side: int | None = None
 
 
-_Context: TypeAlias = tuple[_Region, ...]
+type _Context = tuple[_Region, ...]
 
 
 def recover_structure(nodes: Nodes) -> tuple[Nodes, list[str]]:

@@ -1,11 +1,9 @@
 """Recording the nodes of a source graph, each by the rule for its op."""
 
-from __future__ import annotations
-
 from collections import ChainMap
 from collections.abc import Callable, Iterable, Mapping, MutableMapping, Sequence
 from functools import partial
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from samediff.errors import FileFormatError, SameDiffError, UnsupportedError
 from samediff.formats.dataflow.nodes import Function, Node, Nodes, Opaque, Port
@@ -28,7 +26,7 @@ from samediff.graph.variable import SDVariable, constant
 from samediff.ops import base, math
 from samediff.ops.tensor_array import TensorArray
 
-Value: TypeAlias = SDVariable | TensorArray | Opaque
+type Value = SDVariable | TensorArray | Opaque
 
 
 class Assertion(NamedTuple):
@@ -44,7 +42,7 @@ class _Outcome(NamedTuple):
     assertions: Sequence[Assertion] = ()
 
 
-_Known: TypeAlias = MutableMapping[str, _Outcome]
+type _Known = MutableMapping[str, _Outcome]
 
 
 class Translator:

@@ -1,10 +1,8 @@
 """SameDiff's named ops. Many came from TensorFlow, and share its rules."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from samediff.errors import UnsupportedError
 from samediff.formats.flatbuffers.schema import dtype_of
@@ -18,7 +16,6 @@ from samediff.graph.dtypes import FLOAT32, DataType
 from samediff.graph.variable import SDVariable, constant
 from samediff.ops import base, cnn, loss, math, nn, rnn
 
-T = TypeVar("T")
 Op = Callable[..., Any]
 Ints = Sequence[int]
 Floats = Sequence[float]
@@ -67,14 +64,14 @@ RULES.direct(
 )
 
 
-def _padded(given: Sequence[T], *defaults: T) -> list[T]:
+def _padded[T](given: Sequence[T], *defaults: T) -> list[T]:
     """The arguments of an op, of which the last may be left out."""
     if any(given[len(defaults) :]):
         raise UnsupportedError(f"only {len(defaults)} of the arguments {given} are understood")
     return [*given[: len(defaults)], *defaults[len(given) :]]
 
 
-def _choice(code: int, choices: Sequence[T], role: str) -> T:
+def _choice[T](code: int, choices: Sequence[T], role: str) -> T:
     return choice(code, dict(enumerate(choices)), role)
 
 

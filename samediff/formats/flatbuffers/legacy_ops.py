@@ -1,7 +1,5 @@
 """SameDiff's older ops, which a file identifies by a family and a number within it."""
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any

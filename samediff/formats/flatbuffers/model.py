@@ -1,7 +1,5 @@
 """From a FlatGraph to a graph with its losses and its training state."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """The tables of a FlatGraph, read into plain records."""
 
-from __future__ import annotations
-
 import struct
 from enum import IntEnum
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """SameDiff's training configuration, which is JSON of Java objects, as ours."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Callable, Mapping
 from typing import Any

@@ -1,10 +1,8 @@
 """The names, inputs and weights of an imported graph."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 from samediff.errors import (
     UnknownNameError,
@@ -20,8 +18,8 @@ from samediff.graph.types import TensorType
 from samediff.graph.variable import SDVariable, VariableType, as_variable, to_array
 from samediff.ops.base import identity
 
-Source: TypeAlias = PathLike | bytes
-DeclaredShape: TypeAlias = Sequence[int | str | None] | None
+type Source = PathLike | bytes
+type DeclaredShape = Sequence[int | str | None] | None
 
 
 def read_source(source: Source) -> bytes:

@@ -1,7 +1,5 @@
 """Branches and loops as other frameworks have them, where sizes may differ without notice."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any

@@ -1,7 +1,5 @@
 """Whatever a file holds, an import ends soon: in a graph, or in an error that names the node."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar

@@ -1,9 +1,7 @@
 """What the rules of more than one format record alike. Axes and sizes may come as tensors."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -20,13 +18,12 @@ from samediff.ops.numpy_api.searching import UniqueAll, unique_all
 from samediff.ops.primitives.arithmetic import where
 from samediff.ops.primitives.reduction import identity_of
 
-T = TypeVar("T")
-Axes: TypeAlias = SDVariable | tuple[int, ...] | None
+type Axes = SDVariable | tuple[int, ...] | None
 # It takes an array, its axes and `keepdims`.
-Reduction: TypeAlias = Callable[..., SDVariable]
+type Reduction = Callable[..., SDVariable]
 
 
-def choice(value: Any, table: Mapping[Any, T], attribute: str) -> T:
+def choice[T](value: Any, table: Mapping[Any, T], attribute: str) -> T:
     """What an attribute's value stands for."""
     if value not in table:
         raise UnsupportedError(f"{attribute}={value!r} is not supported, only {list(table)}")

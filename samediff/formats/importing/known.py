@@ -4,8 +4,6 @@ Other frameworks compute shapes with ordinary ops. An importer reads such a resu
 it to the next op as sizes, so that the imported graph fuses like one that was built by hand.
 """
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager

@@ -1,16 +1,11 @@
 """An order to work in, for graphs that are found as they are walked."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator
-from typing import TypeVar
 
 from samediff.errors import FileFormatError
 
-T = TypeVar("T")
 
-
-def in_order(targets: Iterable[T], needs: Callable[[T], Iterable[T]]) -> Iterator[T]:
+def in_order[T](targets: Iterable[T], needs: Callable[[T], Iterable[T]]) -> Iterator[T]:
     """`targets` and all that they need, each after its needs. It does not recurse."""
     finished: dict[T, bool] = {}
     path: list[tuple[T | None, Iterator[T]]] = [(None, iter(targets))]

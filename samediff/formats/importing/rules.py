@@ -1,21 +1,17 @@
 """Tables of rules, which say what each op of another format is in ours."""
 
-from __future__ import annotations
-
 import inspect
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from importlib import import_module
-from typing import Any, TypeVar
+from typing import Any
 
 from samediff.errors import (
     UnsupportedError,
     UnsupportedOpsError,
 )
 from samediff.graph.seams import formats
-
-Rule = TypeVar("Rule", bound=Callable[..., Any])
 
 
 class Rules:
@@ -43,7 +39,7 @@ class Rules:
         self._passes_to: dict[str, Any] = {}
         self._names: dict[str, list[str]] = defaultdict(list)
 
-    def __call__(
+    def __call__[Rule: Callable[..., Any]](
         self, *names: str, op: Any = None, passes_to: Callable[..., Any] | None = None
     ) -> Callable[[Rule], Rule]:
         """Decorate the rule for `names`. `op` is the op that they stand for, or its name.

@@ -1,7 +1,5 @@
 """ONNX's numbers for dtypes."""
 
-from __future__ import annotations
-
 from samediff.errors import UnsupportedError
 from samediff.graph.dtypes import DataType, as_dtype
 

@@ -1,7 +1,5 @@
 """One ONNX graph under construction: its nodes, and the names of variables and sizes in it."""
 
-from __future__ import annotations
-
 from collections import ChainMap
 from collections.abc import Iterable, MutableMapping, Sequence
 from functools import reduce

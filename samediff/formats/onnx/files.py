@@ -1,7 +1,5 @@
 """Parsing a model, and reading its tensors from the file or from beside it."""
 
-from __future__ import annotations
-
 import math
 from pathlib import Path
 from typing import Any

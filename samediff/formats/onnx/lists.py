@@ -4,8 +4,6 @@ A slot is a tensor of shape (1, rows, the rest), or of shape (0, 0, 0) while it 
 first appends a spare empty slot, which stands for all those that are out of range.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

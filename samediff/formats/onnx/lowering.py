@@ -1,7 +1,5 @@
 """Rewrites a plan until each primitive has an ONNX op, in a dtype that runtimes can compute."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from typing import Any

@@ -1,7 +1,5 @@
 """The ONNX nodes for each primitive that lowering leaves. Loops and branches are the writer's."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any
 

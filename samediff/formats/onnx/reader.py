@@ -1,7 +1,5 @@
 """From an ONNX graph to recorded ops: names, attributes, subgraphs and function bodies."""
 
-from __future__ import annotations
-
 from collections import ChainMap
 from collections.abc import Iterable, Iterator, Mapping, MutableMapping, Sequence
 from dataclasses import dataclass, replace
@@ -235,7 +233,7 @@ def _schema(node: onnx.NodeProto, opsets: Mapping[str, int]) -> Any:
 def _find_schema(op_type: str, opset: int, domain: str) -> Any:
     try:
         return onnx.defs.get_schema(op_type, opset, domain)
-    except (onnx.defs.SchemaError, TypeError):
+    except onnx.defs.SchemaError, TypeError:
         return None
 
 

@@ -1,7 +1,5 @@
 """From variables to an ONNX model, by way of the plan of primitives that computes them."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Sequence
 

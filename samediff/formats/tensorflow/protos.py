@@ -1,7 +1,5 @@
 """The messages of a GraphDef as Python values and nodes."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
 from typing import Any

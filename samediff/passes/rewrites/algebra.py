@@ -1,7 +1,5 @@
 """Identities of arithmetic that hold for NaN, infinities and signed zeros too."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from functools import reduce

@@ -1,7 +1,5 @@
 """Complex ops as real ops on their two parts. What has no rule here is left to NumPy."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from functools import wraps

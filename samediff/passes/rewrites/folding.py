@@ -1,7 +1,5 @@
 """Work that can be done while compiling."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

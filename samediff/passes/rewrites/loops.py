@@ -1,7 +1,5 @@
 """Work moved out of loops, where many small ops become a single large one that fills vectors."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Sequence
 from itertools import count

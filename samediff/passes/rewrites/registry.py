@@ -1,18 +1,14 @@
 """The rules by the class of op that they apply to."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import cache
-from typing import Any, TypeVar, overload
+from typing import Any, overload
 
 from samediff.graph.function import DifferentialFunction
 from samediff.graph.variable import SDVariable
 from samediff.ops.primitives.elementwise import Binary, Unary
 
 Rule = Callable[[Any], Any]
-Op = TypeVar("Op", bound=DifferentialFunction)
-R = TypeVar("R", bound=Rule)
 
 _RULES: list[tuple[tuple[type, ...], Rule]] = []
 
@@ -22,7 +18,7 @@ def _op_class(kind: Any) -> type:
     return found
 
 
-def rewrite(*kinds: Any) -> Callable[[R], R]:
+def rewrite[R: Rule](*kinds: Any) -> Callable[[R], R]:
     """Register a rule for op classes or elementwise functions. It returns a replacement or None."""
 
     def register(rule: R) -> R:
@@ -43,7 +39,7 @@ def _rules_of_class(kind: type) -> list[Rule]:
 
 
 @overload
-def made_by(x: SDVariable, kind: type[Op]) -> Op | None: ...
+def made_by[Op: DifferentialFunction](x: SDVariable, kind: type[Op]) -> Op | None: ...
 @overload
 def made_by(x: SDVariable, kind: Unary | Binary) -> DifferentialFunction | None: ...
 def made_by(x: SDVariable, kind: Any) -> Any:

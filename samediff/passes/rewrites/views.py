@@ -1,7 +1,5 @@
 """Chains of views."""
 
-from __future__ import annotations
-
 from samediff.graph.shapes import replace_axis
 from samediff.graph.sizes import never_negative
 from samediff.graph.variable import SDVariable

@@ -1,7 +1,5 @@
 """The processes that train together, and what they say to each other."""
 
-from __future__ import annotations
-
 import signal
 import sys
 import time
@@ -9,15 +7,13 @@ import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn
 
 import numpy as np
 
 from samediff.errors import NonFiniteError
 from samediff.extras import import_extra
 from samediff.graph.dtypes import Array
-
-T = TypeVar("T")
 
 # MPI counts elements in 32 bits.
 _MOST_ELEMENTS = 1 << 30
@@ -35,10 +31,10 @@ class Cluster:
         """For each flag, whether some rank has it set."""
         return flags
 
-    def from_first(self, value: T) -> T:
+    def from_first[T](self, value: T) -> T:
         return value
 
-    def from_each(self, value: T) -> list[T]:
+    def from_each[T](self, value: T) -> list[T]:
         return [value]
 
     @contextmanager
@@ -60,18 +56,18 @@ class MpiCluster(Cluster):
         self._all.Allreduce(self._mpi.IN_PLACE, counts)
         return [bool(count) for count in counts]
 
-    def from_first(self, value: T) -> T:
+    def from_first[T](self, value: T) -> T:
         first: T = self._all.bcast(value)
         return first
 
-    def from_each(self, value: T) -> list[T]:
+    def from_each[T](self, value: T) -> list[T]:
         return list(self._all.allgather(value))
 
-    def to_first(self, value: T) -> list[T]:
+    def to_first[T](self, value: T) -> list[T]:
         """On rank 0 the value of each rank; elsewhere nothing."""
         return list(self._all.gather(value) or ())
 
-    def dealt(self, values: Sequence[T]) -> T:
+    def dealt[T](self, values: Sequence[T]) -> T:
         """This rank's element of rank 0's `values`."""
         own: T = self._all.scatter(values)
         return own

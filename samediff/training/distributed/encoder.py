@@ -1,7 +1,5 @@
 """Turning a residual into messages, with a threshold and a format that adapt."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Many variables in one vector, which is sent as a whole."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 

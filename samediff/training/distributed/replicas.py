@@ -1,7 +1,5 @@
 """Making all ranks start from rank 0's model, and bringing their own state back to it."""
 
-from __future__ import annotations
-
 from samediff.errors import ArgumentError
 from samediff.training.data import Source
 from samediff.training.distributed.cluster import Cluster, MpiCluster

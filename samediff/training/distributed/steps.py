@@ -1,7 +1,5 @@
 """Steps that several ranks make together. Every rank ends each one with the same weights."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

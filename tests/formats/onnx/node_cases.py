@@ -1,7 +1,5 @@
 """ONNX's own node tests. Run this module for the counts in docs/onnx.md."""
 
-from __future__ import annotations
-
 import sys
 import warnings
 from collections import Counter

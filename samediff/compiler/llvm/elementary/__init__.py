@@ -4,8 +4,6 @@ On one target a result has the same bits at every vector width. Infinities, NaN,
 subnormal numbers behave as in C99.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 from samediff.compiler.llvm.elementary.error_function import erf, erfc

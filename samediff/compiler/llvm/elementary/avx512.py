@@ -1,7 +1,5 @@
 """AVX-512 instructions that LLVM does not choose by itself, for any number of lanes."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from functools import partial
 

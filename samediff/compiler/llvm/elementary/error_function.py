@@ -1,7 +1,5 @@
 """The error function and its complement."""
 
-from __future__ import annotations
-
 from samediff.compiler.llvm.elementary import avx512, coefficients
 from samediff.compiler.llvm.elementary.exponential import coarse_part, exp, exp2
 from samediff.compiler.llvm.elementary.floats import (

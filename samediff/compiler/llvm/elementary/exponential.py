@@ -4,8 +4,6 @@
 registers, and that halves the polynomial.
 """
 
-from __future__ import annotations
-
 import math
 
 from samediff.compiler.llvm.elementary import avx512, coefficients

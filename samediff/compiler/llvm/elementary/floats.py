@@ -1,7 +1,5 @@
 """The layout of a float, and the small steps that every family uses."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Hyperbolic functions and their inverses."""
 
-from __future__ import annotations
-
 from math import nan
 
 from samediff.compiler.llvm.elementary import coefficients

@@ -1,7 +1,5 @@
 """Inverse trigonometric functions: some quarter turns plus an odd polynomial."""
 
-from __future__ import annotations
-
 from samediff.compiler.llvm.elementary import coefficients
 from samediff.compiler.llvm.elementary.floats import polynomial, sign_bit, sqrt, width, with_sign_of
 from samediff.compiler.llvm.values import Value

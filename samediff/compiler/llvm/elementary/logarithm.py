@@ -1,7 +1,5 @@
 """Logarithms, from x = (1 + f) * 2**e and log(1 + f) = 2 * arctanh(s), where s = f / (2 + f)."""
 
-from __future__ import annotations
-
 from samediff.compiler.llvm.elementary import coefficients
 from samediff.compiler.llvm.elementary.floats import polynomial, residual, width, with_sign_of
 from samediff.compiler.llvm.elementary.scaling import decompose, two_to

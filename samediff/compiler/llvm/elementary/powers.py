@@ -1,7 +1,5 @@
 """Powers and hypotenuses."""
 
-from __future__ import annotations
-
 from math import inf, nan
 
 from samediff.compiler.llvm.elementary.exponential import coarse_part, precise_exp2

@@ -1,7 +1,5 @@
 """Multiplying by a power of two, and taking one out. Exponents are whole numbers held in floats."""
 
-from __future__ import annotations
-
 from math import inf, nan, sqrt
 
 from samediff.compiler.llvm.elementary import avx512

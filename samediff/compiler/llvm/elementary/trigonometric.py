@@ -1,7 +1,5 @@
 """Sine, cosine and tangent, from |x| = k * pi / 2 + r. They share all but their last steps."""
 
-from __future__ import annotations
-
 from math import pi
 
 from samediff.compiler.llvm.elementary import coefficients

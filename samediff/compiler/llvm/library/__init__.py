@@ -1,7 +1,5 @@
 """The run-time library: the functions that compiled programs call, built once for a machine."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import NamedTuple
 

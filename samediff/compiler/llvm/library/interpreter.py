@@ -1,7 +1,5 @@
 """What compiled code needs of Python and NumPy: reading and making arrays, and calling back."""
 
-from __future__ import annotations
-
 from enum import IntEnum
 
 from samediff.compiler.llvm.builder import Builder

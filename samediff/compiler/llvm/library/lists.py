@@ -4,8 +4,6 @@ All functions take the workspace and the addresses of their operands, and tell w
 enough memory. A slot holds the address of a record: a header, then the value's bytes.
 """
 
-from __future__ import annotations
-
 from enum import IntEnum
 
 from samediff.compiler.llvm.builder import Builder

@@ -1,7 +1,5 @@
 """The places of a mask's true elements, found 64 at a time."""
 
-from __future__ import annotations
-
 from samediff.compiler.llvm.addressing import lanes_below
 from samediff.compiler.llvm.library.records import exported, put
 from samediff.compiler.llvm.module import Module

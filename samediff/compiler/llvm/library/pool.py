@@ -5,8 +5,6 @@ Task t of a job is offered to worker t, whose cache is likely to hold its rows. 
 is asleep or has no core. Which thread runs a task makes no difference to the result.
 """
 
-from __future__ import annotations
-
 from enum import IntEnum
 
 from samediff.compiler.llvm.builder import Builder

@@ -1,7 +1,5 @@
 """Records of 64-bit fields, and exported functions."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from enum import IntEnum

@@ -1,7 +1,5 @@
 """A workspace: the memory that one call at a time works in, kept from call to call."""
 
-from __future__ import annotations
-
 import sys
 from enum import IntEnum
 

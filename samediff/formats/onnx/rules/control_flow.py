@@ -1,7 +1,5 @@
 """Branches and loops, and the sequences and optional values whose structure is known at import."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Convolution and pooling, with channels first and any number of axes."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import Any

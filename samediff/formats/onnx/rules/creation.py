@@ -1,7 +1,5 @@
 """Constants, ranges and random arrays."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Arithmetic, logic, casts and activations."""
 
-from __future__ import annotations
-
 from functools import reduce
 from typing import Any
 
@@ -61,7 +59,8 @@ def logarithm(x: SDVariable) -> SDVariable:
 
 @RULES("Mod", op="remainder")
 def modulo(a: SDVariable, b: SDVariable, *, fmod: int = 0) -> Any:
-    return choice(fmod, {0: np.remainder, 1: np.fmod}, "fmod")(a, b)
+    kinds: dict[int, np.ufunc] = {0: np.remainder, 1: np.fmod}
+    return choice(fmod, kinds, "fmod")(a, b)
 
 
 @RULES("Pow", op="power")

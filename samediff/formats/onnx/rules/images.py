@@ -1,7 +1,5 @@
 """Resizing, sampling at computed places, and boxes."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from functools import reduce

@@ -1,7 +1,5 @@
 """Slices, gathers and scatters, and ops that select by value."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Softmax and normalisation."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
 

@@ -1,7 +1,5 @@
 """Linear quantisation to integers of 8 bits or more. Products are exact."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """RNN, GRU and LSTM, whose gate orders and activations are ONNX's own."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial

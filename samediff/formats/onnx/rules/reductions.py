@@ -1,7 +1,5 @@
 """Reductions, running totals and products of matrices."""
 
-from __future__ import annotations
-
 from functools import partial
 from typing import Any
 

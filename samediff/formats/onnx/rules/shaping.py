@@ -1,7 +1,5 @@
 """Shapes, and ops that rearrange elements. An input that holds sizes or axes may depend on data."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Fourier transforms. A complex number is a last axis of size 2."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The table of rules, and what a rule can ask about its node."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from samediff.formats.importing.rules import Rules

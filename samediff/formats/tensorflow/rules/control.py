@@ -1,7 +1,5 @@
 """Leaves, assertions, and the functional control flow of TensorFlow 2."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import partial
 

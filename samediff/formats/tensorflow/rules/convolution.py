@@ -1,9 +1,7 @@
 """Convolutions and pools. TensorFlow lists their strides for the batch and the channels too."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from samediff.errors import UnsupportedError, one_of
 from samediff.formats.importing.idioms import in_dtype, per_channel
@@ -15,7 +13,6 @@ from samediff.graph.variable import SDVariable
 from samediff.ops import base, cnn
 from samediff.ops.cnn.sliding import Sliding
 
-T = TypeVar("T")
 Rule = Callable[..., Any]
 
 
@@ -32,11 +29,11 @@ def _is_channels_first(data_format: str) -> bool:
     return one_of(data_format, ("NHWC", "NCHW", "NDHWC", "NCDHW"), "data_format")[1] == "C"
 
 
-def _spatial(values: Sequence[T], data_format: str) -> Sequence[T]:
+def _spatial[T](values: Sequence[T], data_format: str) -> Sequence[T]:
     return values[2:] if _is_channels_first(data_format) else values[1:-1]
 
 
-def _only_spatial(values: Sequence[T], data_format: str, neutral: T) -> Sequence[T]:
+def _only_spatial[T](values: Sequence[T], data_format: str, neutral: T) -> Sequence[T]:
     if values[0] != neutral or values[1 if _is_channels_first(data_format) else -1] != neutral:
         raise UnsupportedError(f"{list(values)} reaches over the batch or the channels")
     return _spatial(values, data_format)

@@ -1,7 +1,5 @@
 """Arithmetic, comparisons, special functions, bits, casts and complex numbers."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Colours, resizing and boxes."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

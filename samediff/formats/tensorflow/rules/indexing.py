@@ -1,7 +1,5 @@
 """Gathers, scatters and partitions."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 
 from samediff.formats.importing.guard import few

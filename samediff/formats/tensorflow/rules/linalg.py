@@ -1,7 +1,5 @@
 """Products, diagonals, decompositions and Fourier transforms."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 

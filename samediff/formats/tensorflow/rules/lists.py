@@ -1,7 +1,5 @@
 """TensorArrays and TensorLists. A flow, like a list, is one state of our TensorArray."""
 
-from __future__ import annotations
-
 from samediff.formats.dataflow.nodes import Opaque
 from samediff.formats.dataflow.translation import Value
 from samediff.formats.importing.builder import DeclaredShape

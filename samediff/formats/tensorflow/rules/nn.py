@@ -1,7 +1,5 @@
 """Normalisation, losses, recurrent cells and fake quantisation."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

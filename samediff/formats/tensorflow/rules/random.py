@@ -1,7 +1,5 @@
 """Random arrays. They follow the graph's seed, so they have TensorFlow's distributions only."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 from samediff.formats.importing.known import sizes

@@ -1,7 +1,5 @@
 """Reductions along axes and over segments, running totals, counts and order statistics."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
 from typing import Any

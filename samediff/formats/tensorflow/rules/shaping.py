@@ -1,7 +1,5 @@
 """Shapes, new arrays, and ops that rearrange elements."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 
