@@ -91,7 +91,7 @@ def _arrays_at(
     sizes: dict[Atom, int],
     memory: memoryview,
 ) -> list[Any]:
-    """None for a null address, as a failed Check has for its value."""
+    """None for a null address, as a failed Check has for its value and its result."""
     if sizes:
         types = [([substitute(size, sizes) for size in shape], dtype) for shape, dtype in types]
     return [

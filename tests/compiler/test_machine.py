@@ -86,11 +86,24 @@ def test_a_failure_of_llvm_is_an_error(texts, capfd):
     assert compiles()
 
 
-def test_an_interpreter_that_cannot_be_started_is_named(monkeypatch):
+@pytest.mark.parametrize(("name", "value"), [("executable", "/no/python"), ("frozen", "frozen")])
+def test_an_interpreter_that_cannot_be_started_is_named(monkeypatch, name, value):
     codegen.worker.stop()
-    monkeypatch.setattr(sys, "executable", "/no/python")
-    with pytest.raises(CompilerError, match="/no/python"):
+    monkeypatch.setattr(sys, name, value, raising=False)
+    with pytest.raises(CompilerError, match=value):
         compiles()
+
+
+def test_closed_streams_and_a_changed_path(tmp_path):
+    script = """
+        from samediff.compiler.machine import codegen
+        sys.path.clear()
+        os.closerange(0, 2)
+        process = codegen.worker.start()
+        assert min(process.stdin.fileno(), process.stdout.fileno()) > 2
+        assert codegen.object_files([""], codegen.Target(frozenset({"sse2"})))
+    """
+    run(script, SAMEDIFF_CACHE_DIR=tmp_path)
 
 
 @pytest.mark.skipif(linking.load is jit.load, reason="LLVM is the loader here")

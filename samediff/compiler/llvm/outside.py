@@ -29,7 +29,7 @@ def call_python(places: Places, call: Call, number: int) -> None:
     if isinstance(call, Assert):
         holds = builder.load(places.address(call.arguments[0]), BOOL)
         with builder.when(~holds, rare=True):
-            call_back(None, *call.arguments)
+            call_back(None, *call.arguments, None)
         return
     if call.defines_sizes:  # A first call computes the results, and the second hands them over.
         for _, _, unknown in call.op.revealed_sizes():

@@ -13,6 +13,9 @@ import threading
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from subprocess import PIPE
+
+import llvmlite
 
 from samediff.compiler.target import Target
 from samediff.errors import CompilerError
@@ -21,10 +24,15 @@ _SCRIPT = Path(__file__).with_name("worker.py")
 
 
 def _launch() -> subprocess.Popen[bytes]:
-    command, pipe = [sys.executable, "-S", "-P", _SCRIPT, *sys.path], subprocess.PIPE
+    options = ["-S", "-P", *["-E"] * sys.flags.ignore_environment]
+    command = [sys.executable, *options, _SCRIPT, Path(llvmlite.__file__).parents[1]]
     try:
-        # In a group of its own, it does not get the terminal's Ctrl-C.
-        return subprocess.Popen([*map(str, command)], stdin=pipe, stdout=pipe, process_group=0)
+        if getattr(sys, "frozen", False):
+            raise OSError("it is a frozen application, not Python")
+        # If standard streams are closed, these keep the pipes from taking their numbers.
+        with open(os.devnull), open(os.devnull), open(os.devnull):
+            # In a group of its own, it does not get the terminal's Ctrl-C.
+            return subprocess.Popen([*map(str, command)], stdin=PIPE, stdout=PIPE, process_group=0)
     except OSError as error:
         raise CompilerError(
             f"LLVM runs under sys.executable, which could not be started: {error}",
@@ -39,8 +47,7 @@ class _Worker:
         self._process: subprocess.Popen[bytes] | None = None
         self._lock = threading.RLock()
         atexit.register(self.stop)
-        # There it only closes the pipes, since the process is not the fork's child.
-        os.register_at_fork(after_in_child=self.stop)
+        os.register_at_fork(after_in_child=self._forget)
 
     def start(self) -> subprocess.Popen[bytes]:
         with self._lock:
@@ -54,6 +61,11 @@ class _Worker:
         if process is not None:
             with suppress(BrokenPipeError), process:
                 process.kill()
+
+    def _forget(self) -> None:
+        """In a fork, `stop` only closes the pipes, since the process is not the fork's child."""
+        self._lock = threading.RLock()
+        self.stop()
 
     def ask(self, texts: Sequence[str], target: Target, listing: bool) -> list[bytes]:
         request = marshal.dumps([[*texts], target.triple, (*sorted(target.features),), listing])

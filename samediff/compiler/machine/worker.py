@@ -1,6 +1,6 @@
 """The program that runs LLVM. It answers requests on its standard input until none has come lately.
 
-It is started as a script, with the places to look for llvmlite as its arguments.
+It is started as a script, with the folder that holds llvmlite as its argument.
 """
 
 import marshal
@@ -13,7 +13,7 @@ from functools import cache, partial
 from typing import Any
 
 if __name__ == "__main__":
-    sys.path += sys.argv[1:]
+    sys.path.append(sys.argv[1])
 
 import llvmlite.binding as llvm
 
