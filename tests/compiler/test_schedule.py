@@ -307,3 +307,14 @@ def test_regions_and_functions_take_a_bounded_number_of_addresses():
 def test_a_sum_over_rows_reads_several_lines_of_each():
     (stage,) = all_stages(program_of(lambda sd, x: x.sum(0), (20, 1024), threads=1))
     assert stage.tiling.width(stage.tiling.vector) >= 32
+
+
+def test_a_product_uses_all_sixteen_registers():
+    *_, product = all_stages(program_of(lambda sd, a, b: a.T @ b, (300, 512), (300, 480)))
+    assert np.prod([product.tiling.unroll.get(s.axis, 1) for s in product.tiling.outer]) == 12
+
+
+def test_known_tails_are_stored_without_masks():
+    plan = plan_of(lambda sd, x: np.exp(x[:, :13]) * x[:, -1:], (50, 20))
+    (text,) = emit_module(plan, scheduled_program(plan, AVX2, 1), AVX2).parts()
+    assert "masked.load" in text and "masked.store" not in text

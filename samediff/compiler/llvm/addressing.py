@@ -89,6 +89,16 @@ def store_strided(address: Value, stride: Value, value: Value, mask: Value | Non
             builder.store(address.offset(stride * lane, dtype.itemsize), value.lane(lane))
 
 
+def store_leading(address: Value, stride: Value, value: Value, count: int) -> None:
+    """The first `count` lanes, without a mask: adjacent ones in runs of powers of two."""
+    done = 0
+    while done < count:
+        run = 1 << (count - done).bit_length() - 1 if stride.number == 1 else 1
+        piece = value.lane(done) if run == 1 else value.shuffle([*range(done, done + run)])
+        address.builder.store(address.offset(stride * done, value.dtype.itemsize), piece)
+        done += run
+
+
 def _each_lane(address: Value, stride: Value, dtype: DataType, lanes: int) -> Value:
     return address.offset(address.builder.vector(range(lanes), INT64) * stride, dtype.itemsize)
 

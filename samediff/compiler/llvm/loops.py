@@ -82,7 +82,9 @@ class Loops:
             used = [lane < length % lanes for lane in range(lanes)]
             tail = builder.vector(used, BOOL) if any(used) else None
             count = -(-(length - end) // lanes)
-            self._tile.move(span.axis, Piece(builder.integer(end), count, tail))
+            self._tile.move(
+                span.axis, Piece(builder.integer(end), count, tail, tail_length=length % lanes)
+            )
             yield
 
     def _edges(self, span: Span, end: int) -> set[int]:

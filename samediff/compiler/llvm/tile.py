@@ -20,6 +20,7 @@ from samediff.compiler.llvm.addressing import (
     lanes_below,
     load_strided,
     size_value,
+    store_leading,
     store_strided,
     transposed,
 )
@@ -43,6 +44,8 @@ class Piece:
     count: int = 1
     # For the vector axis: which lanes of its last vector are in range, unless all are.
     tail: Value | None = None
+    # How many lanes `tail` has set, if that is known.
+    tail_length: int | None = None
     # All the positions that the passes of its loop cover, if they are known.
     within: range | None = None
 
@@ -225,7 +228,12 @@ class Tile:
     def store(self, access: Load, point: Point, value: Value) -> None:
         address, stride = self._address(access, point), self._stride(access, self._tiling.vector)
         if stride is None or stride == 0:
-            self._builder.store(address, value)
+            return self._builder.store(address, value)
+        vector, lanes, mask = self._tiling.vector, self._tiling.lanes, self.mask(point)
+        count = self.pieces[vector].tail_length if vector and mask else lanes
+        # Before AVX-512, a store under a mask takes some processors a dozen cycles.
+        is_masked = mask is not None or stride not in (1, -1)
+        if is_masked and count and lanes > 1 and not self._builder.target.has_avx512:
+            store_leading(address, self.size(stride), value.spread(lanes), count)
         else:
-            value = value.spread(self._tiling.lanes)
-            store_strided(address, self.size(stride), value, self.mask(point))
+            store_strided(address, self.size(stride), value.spread(lanes), mask)

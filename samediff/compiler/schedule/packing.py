@@ -55,6 +55,9 @@ def _thrashing_axis(stage: Stage, load: Load, tiling: Tiling) -> Axis | None:
     often = 4 * _LEAST_REUSE * max(SECOND_LEVEL_CACHE // max(depth * step, 1), 1)
     is_far_apart = is_strided and depth * step > SECOND_LEVEL_CACHE // 4 and reuse >= often
     is_free = load.is_constant and nominal(load.buffer.nbytes) > FIRST_LEVEL_CACHE
+    # Narrow pieces of rows would fit the first-level cache only if they lay together.
+    fits_packed = width <= 128 and depth * width <= FIRST_LEVEL_CACHE < occupied
+    is_spread_out |= is_strided and fits_packed and reuse >= 2 * _LEAST_REUSE
     gains = is_spread_out or (tiled[0] is tiling.vector and (is_far_apart or is_free))
     return tiled[0] if gains and reuse >= _LEAST_REUSE else None
 

@@ -94,7 +94,9 @@ def _reductions(nest: Nest, vector: Span | None, lanes: int) -> Iterator[Tiling]
     """Tiles of results: some vectors along the vector axis, times some steps along another."""
     loads = nest.term_loads
     shares_operands = nest.weight <= 6 and len(loads) >= 2
-    room = nest.target.registers - 2 if shares_operands else LATENCY if nest.weight < 16 else 2
+    # A multiply-add needs no register for its product.
+    spare = 1 if nest.stage.sums_products and nest.target.has_fma else 2
+    room = nest.target.registers - spare if shares_operands else LATENCY if nest.weight < 16 else 2
     vectors = -(-vector.typical // lanes) if vector and vector in nest.outer else 1
     others = [span for span in nest.outer if span is not vector and span.typical > 1]
     if vector and nest.stride(nest.stage.place, vector.axis) not in (0, 1) and len(nest.outer) > 3:
@@ -134,6 +136,9 @@ def _tiled(
     elif tile < LATENCY // 2 and nest.weight < 16 and steps >= 16:
         ways = 1 << (LATENCY // 2 // tile).bit_length() - 1
         yield Tiling(outer, inner, axis, lanes, unroll | {last.axis: ways}, ways)
+    elif nest.stage.sums_products and LATENCY <= tile < 2 * LATENCY and steps >= 512:
+        # Beside so few multiply-adds, counting the steps would take a good part of the time.
+        yield Tiling(outer, inner, axis, lanes, unroll | {last.axis: 4})
 
 
 def _loop_order(nest: Nest, vector: Span | None, unroll: dict[Axis, int]) -> list[Span]:
