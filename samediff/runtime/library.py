@@ -45,7 +45,7 @@ def compiled(description: str, target: Target, llvm_texts: Callable[[], list[str
 
 @cache
 def _loaded(volume: Volume) -> Loaded:
-    files = compiled(volume.names, host(), lambda: volume.texts(host()))
+    files = compiled(volume.names, host(), lambda: volume.texts(host(), pool_size()))
     return Loaded(files, volume.exports, {})
 
 

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from samediff.compiler.llvm.builder import Builder
 
 # A shorter text takes less time to compile than a process does to take it over.
-_LEAST_PART = 15_000
+_LEAST_PART = 5000
 _MOST_PARTS = 8
 
 

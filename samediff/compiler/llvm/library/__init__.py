@@ -18,11 +18,11 @@ class Volume(NamedTuple):
     def exports(self) -> list[str]:
         return [f"samediff_{name}" for name in self.names.split()]
 
-    def texts(self, target: Target) -> list[str]:
+    def texts(self, target: Target, cores: int) -> list[str]:
         module = Module(target)
         for define in self.definitions:
             define(module)
-        return module.parts()
+        return module.parts(cores)
 
 
 CORE = Volume(
