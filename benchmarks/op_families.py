@@ -97,19 +97,27 @@ def measure(framework, names):
     }
 
 
+def run(python, framework, names):
+    command = [python, __file__, "--only", names, "--measure", framework]
+    return json.loads(subprocess.check_output(command))
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peer-python", default=sys.executable)
     parser.add_argument("--only", default=",".join(FAMILIES))
+    parser.add_argument("--rounds", type=int, default=2, help="of which the fastest counts")
     parser.add_argument("--measure", help=argparse.SUPPRESS)
     args = parser.parse_args()
     if args.measure:
         return print(json.dumps(measure(args.measure, args.only.split(","))))
+    rounds = [
+        (run(sys.executable, "samediff", args.only), run(args.peer_python, "torch", args.only))
+        for _ in range(args.rounds)
+    ]
     ours, theirs = (
-        json.loads(
-            subprocess.check_output([python, __file__, "--only", args.only, "--measure", name])
-        )
-        for name, python in (("samediff", sys.executable), ("torch", args.peer_python))
+        {name: np.min([times[name] for times in runs], 0) for name in runs[0]}
+        for runs in zip(*rounds)
     )
     print("Times as fast as PyTorch (our microseconds): small, with gradient; large, with gradient")
     for name, times in ours.items():

@@ -318,3 +318,9 @@ def test_known_tails_are_stored_without_masks():
     plan = plan_of(lambda sd, x: np.exp(x[:, :13]) * x[:, -1:], (50, 20))
     (text,) = emit_module(plan, scheduled_program(plan, AVX2, 1), AVX2).parts()
     assert "masked.load" in text and "masked.store" not in text
+
+
+def test_running_sums_of_several_rows_go_side_by_side():
+    running = next(s for s in all_stages(program_of(lambda sd, x: x.cumsum(1), LARGE)) if s.running)
+    assert np.prod([*running.tiling.unroll.values(), running.tiling.lanes]) >= 4
+    assert_executors_agree(lambda sd, x: [x.cumsum(1), x.cumprod(1)], (203, 300))

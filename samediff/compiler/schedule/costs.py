@@ -78,7 +78,7 @@ class Estimate:
                 memory += runs * self._access_time(load) * self._column_penalty(load)
         points = math.prod(p.steps for p in passes.values())
         results = points if stage.running else self._product(stage.place, "steps")
-        waiting = 0.0
+        waiting = LATENCY * points / self._tile if stage.running else 0.0
         if stage.reduced_axes:
             arithmetic += 0 if stage.sums_products else points
             chain = math.prod(passes[span.axis].steps for span in tiling.inner) / tiling.ways

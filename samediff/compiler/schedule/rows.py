@@ -75,14 +75,14 @@ def _rows_for_stage(stage: Stage, axis: Axis, lanes: int, rows_last: bool, room:
 
 
 def _natural_quantum(region: Region, lanes: int, rows_last: bool) -> int:
-    """A vector, if rows lie side by side anywhere; else enough to share operands in registers."""
+    """A vector, if rows lie side by side anywhere; else enough to fill a tile of registers."""
     accesses = [(x, axis) for s, axis in region.members.items() for x in (s.place, *s.loads)]
     are_adjacent = any(x.stride_along(axis) == 1 for x, axis in accesses if not x.buffer.window)
     each = nominal(row_bytes(region))
     if rows_last or (are_adjacent and each < SECOND_LEVEL_CACHE // 64):
         return lanes
-    has_products = any(stage.sums_products for stage in region.members)
-    return 4 if has_products and each < SECOND_LEVEL_CACHE // 8 else 1
+    gains = any(stage.sums_products or stage.running for stage in region.members)
+    return 4 if gains and each < SECOND_LEVEL_CACHE // 8 else 1
 
 
 def _splits_unevenly(region: Region, threads: int) -> bool:

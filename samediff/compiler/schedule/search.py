@@ -66,6 +66,8 @@ def _mappings(nest: Nest, vector: Span | None, lanes: int) -> Iterator[Tiling]:
     axis = vector.axis if vector else None
     yield Tiling(outer, nest.inner, axis, lanes, _rows_into_panels(nest, outer))
     if vector is None or axis is None:
+        if nest.stage.running and outer and outer[-1].typical >= 4:  # Rows then wait side by side.
+            yield Tiling(outer, nest.inner, None, 1, {outer[-1].axis: 4})
         return
     vectors = -(-(vector.length or 0) // lanes)
     if 1 < vectors <= 4 and not nest.stage.target.panel:
