@@ -208,6 +208,10 @@ class Tile:
         mask = guard & tail if guard and tail else guard or tail
         if stride is None:
             return builder.load(self._address(access, point), dtype, lanes, mask, constant)
+        count = self._lanes_without_mask(point) if tail and not guard and stride == 1 else None
+        if count and count > 1 and count.bit_count() == 1:
+            short = builder.load(self._address(access, point), dtype, count, None, constant)
+            return short.shuffle([min(i, count) for i in range(lanes)], short.like(0))
         across = None if stride == 1 or mask else self._tiling.transposed_axis(access)
         if across is not None and self.pieces[across].count == lanes:
             return self._square(access, point, across, stride)[point[across]]
@@ -229,11 +233,19 @@ class Tile:
         address, stride = self._address(access, point), self._stride(access, self._tiling.vector)
         if stride is None or stride == 0:
             return self._builder.store(address, value)
-        vector, lanes, mask = self._tiling.vector, self._tiling.lanes, self.mask(point)
-        count = self.pieces[vector].tail_length if vector and mask else lanes
-        # Before AVX-512, a store under a mask takes some processors a dozen cycles.
-        is_masked = mask is not None or stride not in (1, -1)
-        if is_masked and count and lanes > 1 and not self._builder.target.has_avx512:
-            store_leading(address, self.size(stride), value.spread(lanes), count)
+        value, mask = value.spread(self._tiling.lanes), self.mask(point)
+        count = self._lanes_without_mask(point) if mask or stride not in (1, -1) else None
+        if count:
+            store_leading(address, self.size(stride), value, count)
         else:
-            store_strided(address, self.size(stride), value.spread(lanes), mask)
+            store_strided(address, self.size(stride), value, mask)
+
+    def _lanes_without_mask(self, point: Point) -> int | None:
+        """How many lanes are in range, if that is known and masks are better avoided.
+
+        Before AVX-512 a mask takes a vector register, and a store under one up to a dozen cycles.
+        """
+        vector = self._tiling.vector
+        if vector is None or self._builder.target.has_avx512:
+            return None
+        return self.pieces[vector].tail_length if self.mask(point) else self._tiling.lanes

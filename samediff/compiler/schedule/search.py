@@ -103,7 +103,8 @@ def _reductions(nest: Nest, vector: Span | None, lanes: int) -> Iterator[Tiling]
     others = [span for span in nest.outer if span is not vector and span.typical > 1]
     if vector and nest.stride(nest.stage.place, vector.axis) not in (0, 1) and len(nest.outer) > 3:
         others = others[-1:]
-    for count in (n for n in (1, 2, 3, 4, 8) if n <= min(vectors, room)):
+    counts = {1, 2, 3, 4, 8, vectors if vector and vector.length else 1}
+    for count in sorted(n for n in counts if n <= min(vectors, room)):
         unroll = {vector.axis: count} if vector and count > 1 else {}
         yield from _tiled(nest, vector, lanes, unroll)
         for span in others[:-3:-1]:
