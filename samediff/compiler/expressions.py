@@ -111,7 +111,7 @@ class Storage(Enum):
 
 @dataclass(eq=False)
 class Buffer:
-    """Memory for one array. The last three fields are its layout, which scheduling may choose."""
+    """Memory for one array. The last four fields are its layout, which scheduling may choose."""
 
     dtype: DataType
     shape: Shape
@@ -127,6 +127,8 @@ class Buffer:
     panel: int | None = None
     # Set if it holds only each task's current rows.
     window: Window | None = None
+    # Unused bytes after each task's part: its window, or else its index on the first axis.
+    gap: int = 0
 
     def __post_init__(self) -> None:
         self.order = self.order or tuple(range(len(self.shape)))
@@ -153,6 +155,8 @@ class Buffer:
         strides: list[Dim] = [1] * len(extents)
         for outer, inner in zip(self.order[-2::-1], self.order[::-1]):
             strides[outer] = strides[inner] * extents[inner]
+        if self.gap and not self.window:
+            strides[0] += self.gap // self.dtype.itemsize
         return strides
 
     @property
@@ -164,8 +168,10 @@ class Buffer:
         length = product(self.extents)
         if self.panel:
             length = ceil_divide(self.extents[self.order[-1]], self.panel) * self.panel_length
-        line = 64 // self.dtype.itemsize
-        return ceil_divide(length, line) * line if self.window else length
+        line, gap = 64 // self.dtype.itemsize, self.gap // self.dtype.itemsize
+        if self.window:
+            return ceil_divide(length, line) * line + gap
+        return length + gap * self.shape[0] if gap else length
 
     @property
     def nbytes(self) -> Dim:

@@ -324,3 +324,10 @@ def test_running_sums_of_several_rows_go_side_by_side():
     running = next(s for s in all_stages(program_of(lambda sd, x: x.cumsum(1), LARGE)) if s.running)
     assert np.prod([*running.tiling.unroll.values(), running.tiling.lanes]) >= 4
     assert_executors_agree(lambda sd, x: [x.cumsum(1), x.cumprod(1)], (203, 300))
+
+
+def test_tasks_keep_their_memory_apart():
+    (region,) = steps_of(program_of(lambda sd, x: sd.nn.softmax(x).sum(0), LARGE), Region)
+    assert all(stage.target.gap for stage in region.members)
+    parts = region.setup[0].target
+    assert parts.strides[0] * parts.dtype.itemsize == 64 * parts.dtype.itemsize + parts.gap

@@ -15,6 +15,8 @@ from samediff.graph.sizes import Dim, ceil_divide, max_size, min_size, nominal, 
 
 FIRST_LEVEL_CACHE = 32 << 10
 SECOND_LEVEL_CACHE = 1 << 20
+# A core fetches ahead of what it reads, and would take lines that the next task is writing.
+TASK_GAP = 1024
 # The work on a tile that makes up for calling one stage, and for fetching one shared byte from the
 # second-level cache or from beyond it.
 _WORK_FOR_A_CALL = 20_000
@@ -104,6 +106,7 @@ def row_span(region: Region, axis: Axis, threads: int) -> Span:
 
 
 def hold_one_tile(region: Region, buffer: Buffer, axis: int) -> None:
+    buffer.gap = TASK_GAP
     buffer.window = Window(
         axis, region.first.size, region.tile, region.task.size, region.tasks.size
     )
