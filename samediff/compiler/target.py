@@ -38,8 +38,12 @@ class Target:
         return "fma" in self.features or not self.is_x86
 
     @property
-    def vector_bytes(self) -> int:
+    def register_bytes(self) -> int:
         return 64 if self.has_avx512 else 32 if "avx2" in self.features else 16
+
+    @property
+    def vector_bytes(self) -> int:
+        return self.register_bytes
 
     @property
     def registers(self) -> int:

@@ -9,6 +9,7 @@ from samediff.errors import DTypeError, ShapeError
 from samediff.ops import nn
 from samediff.ops.control_flow import if_cond, scan
 from tests.fuzz.checks import check
+from tests.targets import WIDE
 
 
 def native(function, *arrays, open_sizes=False):
@@ -174,3 +175,14 @@ def test_costly_function_of_a_shift_that_each_step_chooses():
     v, shifts = np.arange(4.0), np.arange(100) % 3
     expected = [np.exp(np.roll((-1) ** i * v, shift)) for i, shift in enumerate(shifts)]
     np.testing.assert_allclose(native(rolled, v, shifts), expected, rtol=1e-14)
+
+
+def test_a_masked_access_that_llvm_splits(monkeypatch):
+    monkeypatch.setattr("samediff.runtime.native_executor.host", lambda: WIDE)
+    sd, values = SameDiff(), np.arange(12.0).reshape(3, 4)
+    x, weights = sd.var("x", values), sd.var("weights", np.ones((6, 9)))
+    y = np.pad(x, ((1, 2), (5, 0)))
+    (slope,) = sd.gradients(y * y * weights, x)
+    found = sd.function([], [y, slope, sd.gradients(slope * slope, x)[0]])()
+    for got, expected in zip(found, [np.pad(values, ((1, 2), (5, 0))), 2 * values, 8 * values]):
+        np.testing.assert_array_equal(got, expected)

@@ -241,7 +241,8 @@ class Builder:
             self.write(f"store {value}, {address}, align {dtype.itemsize}")
         else:
             if mask is not None and self.target.has_avx512 and not is_float(dtype):
-                mask = self._hidden(mask.spread(lanes))
+                # LLVM stores too many bytes of a narrowed integer if it sees just one lane set.
+                mask = self.hidden(mask.spread(lanes))
             name = _masked_name("store" if address.lanes == 1 else "scatter", dtype, lanes, address)
             self.call(name, None, value, address, *self._masked(address, dtype, lanes, mask))
 
@@ -250,8 +251,8 @@ class Builder:
         for_reading, second_level, as_data = (self.constant(n, INT32) for n in (0, 2, 1))
         self.call("llvm.prefetch.p0", None, address, for_reading, second_level, as_data)
 
-    def _hidden(self, mask: Value) -> Value:
-        """LLVM stores too many bytes of a narrowed integer if it sees that just one lane is set."""
+    def hidden(self, mask: Value) -> Value:
+        """The same mask, but LLVM cannot tell anything about its lanes."""
         wide = mask.shuffle([min(i, mask.lanes) for i in range(64)], mask.like(False))
         word = self.pure(f"bitcast {wide} to i64", INT64, 1, wide)
         word = self.pure(f'call i64 asm "", "=r,0"({word})', INT64, 1, word)

@@ -27,9 +27,9 @@ from samediff.compiler.llvm.addressing import (
 from samediff.compiler.llvm.builder import Builder
 from samediff.compiler.llvm.operations import OPERATIONS, cast
 from samediff.compiler.llvm.values import Value
-from samediff.compiler.schedule.tiling import Tiling
+from samediff.compiler.schedule.tiling import LARGEST_SHUFFLED_STRIDE, Tiling
 from samediff.compiler.steps import Stage
-from samediff.graph.dtypes import BOOL, INT64
+from samediff.graph.dtypes import BOOL, INT64, DataType
 from samediff.graph.sizes import Atom, Dim, substitute, terms_of
 
 # How far from the tile's corner a point is, along each axis.
@@ -208,6 +208,9 @@ class Tile:
         mask = guard & tail if guard and tail else guard or tail
         if stride is None:
             return builder.load(self._address(access, point), dtype, lanes, mask, constant)
+        if mask and guard and self._is_cut_under_avx2(dtype, stride):
+            # LLVM would load all of a part whose mask it finds to be empty only after cutting it.
+            mask = builder.hidden(mask.spread(lanes))
         count = self._lanes_without_mask(point) if tail and not guard and stride == 1 else None
         if count and count > 1 and count.bit_count() == 1:
             short = builder.load(self._address(access, point), dtype, count, None, constant)
@@ -218,6 +221,14 @@ class Tile:
         return load_strided(
             self._address(access, point), self.size(stride), dtype, lanes, mask, constant
         )
+
+    def _is_cut_under_avx2(self, dtype: DataType, stride: Dim) -> bool:
+        """Whether a vector at this stride is loaded as one run that exceeds a register."""
+        target = self._builder.target
+        if not isinstance(stride, int) or "avx2" not in target.features or target.has_avx512:
+            return False
+        span = self._tiling.lanes * abs(stride) * dtype.itemsize
+        return abs(stride) <= LARGEST_SHUFFLED_STRIDE and span > target.register_bytes
 
     def _square(self, access: Load, point: Point, across: Axis, stride: Dim) -> list[Value]:
         corner = point | {across: 0}
