@@ -107,6 +107,8 @@ class Storage(Enum):
     OUTPUT = auto()
     # The stack of a loop whose number of steps is not known in advance.
     GROWING = auto()
+    # Each task of a region has its own.
+    PRIVATE = auto()
 
 
 @dataclass(eq=False)
@@ -127,7 +129,7 @@ class Buffer:
     panel: int | None = None
     # Set if it holds only each task's current rows.
     window: Window | None = None
-    # Unused bytes after each task's part: its window, or else its index on the first axis.
+    # Unused bytes after each index of the first axis.
     gap: int = 0
 
     def __post_init__(self) -> None:
@@ -155,7 +157,7 @@ class Buffer:
         strides: list[Dim] = [1] * len(extents)
         for outer, inner in zip(self.order[-2::-1], self.order[::-1]):
             strides[outer] = strides[inner] * extents[inner]
-        if self.gap and not self.window:
+        if self.gap:
             strides[0] += self.gap // self.dtype.itemsize
         return strides
 
@@ -164,18 +166,11 @@ class Buffer:
         return product(self.extents[axis] for axis in self.order[:-1]) * (self.panel or 1)
 
     @property
-    def _task_length(self) -> Dim:
+    def nbytes(self) -> Dim:
         length = product(self.extents)
         if self.panel:
             length = ceil_divide(self.extents[self.order[-1]], self.panel) * self.panel_length
-        line, gap = 64 // self.dtype.itemsize, self.gap // self.dtype.itemsize
-        if self.window:
-            return ceil_divide(length, line) * line + gap
-        return length + gap * self.shape[0] if gap else length
-
-    @property
-    def nbytes(self) -> Dim:
-        return self._task_length * (self.window.tasks if self.window else 1) * self.dtype.itemsize
+        return length * self.dtype.itemsize + (self.gap and self.gap * self.shape[0])
 
     def at(self, index: Sequence[Dim]) -> Load:
         return Load(self.dtype, self, tuple(index))
@@ -186,7 +181,6 @@ class Buffer:
         total = self.origin
         if self.window:
             index[self.window.axis] -= self.window.first
-            total = self.window.task * self._task_length
         if self.panel:
             total += index[self.order[-1]] // self.panel * (self.panel_length - self.panel)
         return sum((i * stride for i, stride in zip(index, self.strides)), total)
@@ -209,8 +203,6 @@ class Window:
     axis: int
     first: Dim
     rows: Dim
-    task: Dim
-    tasks: Dim
 
 
 @dataclass(eq=False)

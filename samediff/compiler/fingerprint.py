@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 
 from samediff.compiler.expressions import Apply, Buffer, Constant, Expr, Load, Lookup, walk
+from samediff.compiler.schedule.blocks import blocks_of
+from samediff.compiler.schedule.tiling import Span
 from samediff.compiler.steps import Stage
 from samediff.graph.sizes import Atom, Dim, format_size
 
@@ -32,11 +34,18 @@ def fingerprint(
             detail = node.op if isinstance(node, Apply) else repr(node.value)
         return type(node), node.dtype, detail, sizes(*node.sizes), *map(numbers.get, node.operands)
 
-    loops = [
-        (numbers[s.axis], sizes(s.start, s.stop), s.multiple, s.most, tiling.unroll.get(s.axis))
-        for s in tiling.spans
-    ]
+    def loop(span: Span) -> object:
+        passes = tiling.unroll.get(span.axis), tiling.remainder_count(span)
+        return numbers[span.axis], sizes(span.start, span.stop), span.multiple, span.most, passes
+
     shape = len(tiling.outer), numbers.get(tiling.vector), tiling.lanes, tiling.ways, tiling.hoists
     roots = [numbers.get(x) for x in (stage.value, stage.finish, stage.alarm, *stage.ordered_axes)]
     kind = stage.combine, stage.updates, stage.clock, sizes(*stage.bounds.values()), len(symbols)
-    return (*map(described, nodes), *loops, shape, *roots, kind)
+    return (
+        *map(described, nodes),
+        *map(loop, tiling.spans),
+        shape,
+        *roots,
+        kind,
+        blocks_of(stage, tiling),
+    )

@@ -6,10 +6,10 @@ from samediff.compiler.lowering import lower
 from samediff.compiler.schedule.epilogues import join_epilogues
 from samediff.compiler.schedule.in_place import remove_copies
 from samediff.compiler.schedule.latency import shorten_steps
-from samediff.compiler.schedule.layouts import follow_operands
-from samediff.compiler.schedule.memory import share_tiles
+from samediff.compiler.schedule.layouts import follow_operands, follow_sweeps
 from samediff.compiler.schedule.reads_first import put_reads_first
 from samediff.compiler.schedule.scheduler import schedule
+from samediff.compiler.schedule.scratch import plan_scratch
 from samediff.compiler.schedule.segments import cut_into_segments
 from samediff.compiler.schedule.sweeps import form_sweeps
 from samediff.compiler.steps import Program, add_bounds
@@ -25,9 +25,10 @@ def scheduled_program(plan: Plan, target: Target, threads: int, careful: bool = 
     follow_operands(program)
     put_reads_first(program)
     form_sweeps(program, threads)
+    follow_sweeps(program)
     schedule(program, target, threads)
     remove_copies(program)
-    share_tiles(program)
+    plan_scratch(program)
     if target.checked:
         add_bounds(program)
     cut_into_segments(program)

@@ -184,6 +184,9 @@ class Region(Step):
     # Members whose results are shared out instead, if there are too few rows for the threads.
     splits: dict[Stage, Region] = field(default_factory=dict)
     sweep: Sweep | None = None
+    # Where the private buffers lie in each task's scratch memory, and how much they need.
+    scratch: dict[Buffer, Dim] = field(default_factory=dict)
+    scratch_bytes: Dim = 0
     first: Symbol = field(default_factory=lambda: Symbol("first"))
     last: Symbol = field(default_factory=lambda: Symbol("last"))
     task: Symbol = field(default_factory=lambda: Symbol("task"))
@@ -407,7 +410,8 @@ def add_bounds(program: Program) -> None:
 def symbols_of(step: Step) -> list[Atom]:
     """The run-time sizes that a stage or a region needs, in a repeatable order."""
     if isinstance(step, Region):
-        sizes = [step.rows, step.tile, *([step.sweep.start, step.sweep.stop] if step.sweep else [])]
+        sizes = [step.rows, step.tile, *step.scratch.values()]
+        sizes += [step.sweep.start, step.sweep.stop] if step.sweep else []
         found = [symbol for size in sizes for symbol in unknowns(size)]
         return list(
             dict.fromkeys([*found, *(s for stage in step.stages for s in symbols_of(stage))])

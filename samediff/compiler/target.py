@@ -34,6 +34,11 @@ class Target:
         return {"avx512f", "avx512dq", "avx512bw", "avx512vl"} <= self.features
 
     @property
+    def has_cheap_masks(self) -> bool:
+        """Elsewhere a mask takes a vector register, and a store under one up to a dozen cycles."""
+        return self.has_avx512
+
+    @property
     def has_fma(self) -> bool:
         return "fma" in self.features or not self.is_x86
 

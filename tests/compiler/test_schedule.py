@@ -3,10 +3,12 @@
 import numpy as np
 import pytest
 
+from samediff import SameDiff
 from samediff.compiler.llvm.entry import emit_module
 from samediff.compiler.pipeline import scheduled_program
 from samediff.compiler.printing import format_program
 from samediff.compiler.schedule import segments, sweeps
+from samediff.compiler.schedule.blocks import blocks_of
 from samediff.compiler.schedule.memory import plan_memory
 from samediff.compiler.schedule.packing import Pack
 from samediff.compiler.steps import (
@@ -97,7 +99,7 @@ def test_packing_leaves_a_loop():
     def build(sd, h, w):
         return sd.scan(lambda h, _: (np.tanh(h @ w.T), None), h, length=50)[0]
 
-    program = program_of(build, (8, 64), (64, 64))
+    program = program_of(build, (2, 64), (64, 64))
     (loop,) = steps_of(program, Repeat)
     (pack,) = [
         s for s in all_stages(program) if isinstance(s, Pack) and program.inputs[1] in s.reads
@@ -317,7 +319,7 @@ def test_a_product_uses_all_sixteen_registers():
 def test_known_tails_are_stored_without_masks():
     plan = plan_of(lambda sd, x: np.exp(x[:, :13]) * x[:, -1:], (50, 20))
     (text,) = emit_module(plan, scheduled_program(plan, AVX2, 1), AVX2).parts()
-    assert "masked.load" in text and "masked.store" not in text
+    assert "masked.store" not in text and "store <8 x float>" in text
 
 
 def test_running_sums_of_several_rows_go_side_by_side():
@@ -328,6 +330,55 @@ def test_running_sums_of_several_rows_go_side_by_side():
 
 def test_tasks_keep_their_memory_apart():
     (region,) = steps_of(program_of(lambda sd, x: sd.nn.softmax(x).sum(0), LARGE), Region)
-    assert all(stage.target.gap for stage in region.members)
-    parts = region.setup[0].target
-    assert parts.strides[0] * parts.dtype.itemsize == 64 * parts.dtype.itemsize + parts.gap
+    *tiles, parts = (stage.target for stage in region.members)
+    assert set(region.scratch) == set(tiles)
+    assert region.scratch_bytes > max(at + b.nbytes for b, at in region.scratch.items()) + 16384
+    assert parts.strides[0] * parts.dtype.itemsize >= 64 * parts.dtype.itemsize + 2048
+
+
+def test_each_task_packs_a_small_operand_for_itself():
+    (region,) = program_of(lambda sd, a, b: a @ b.T, LARGE, (40, 64)).steps
+    (pack,) = region.setup
+    assert isinstance(pack, Pack) and pack.target in region.scratch
+
+
+def test_weights_that_tasks_pack_are_not_updated_meanwhile():
+    sd, rng = SameDiff(), np.random.default_rng(0)
+    w = sd.var("w", start := rng.standard_normal((96, 96)) / 10)
+    step = sd.function([], [], {w: w @ w.T})
+    for _ in range(50):
+        w.set_array(start)
+        step()
+        np.testing.assert_allclose(w.get_arr(), start @ start.T, atol=1e-12)
+
+
+def test_the_tape_of_a_sweep_has_the_rows_outermost():
+    def build(sd, w, h, xs):
+        final, _ = sd.scan(lambda h, x: (np.tanh(h @ w / 7 + x), None), h, xs)
+        return sd.gradients(final**2, [w, h, xs])
+
+    shapes = (45, 45), (27, 45), (30, 27, 45)
+    regions = steps_of(program_of(build, *shapes), Region)
+    stacks = [s.target for r in regions if r.sweep for s in r.members if len(s.index) == 3]
+    assert (1, 0, 2) in {stack.order for stack in stacks}
+    assert_executors_agree(build, *shapes)
+
+
+def test_a_product_that_walks_across_rows_is_cut_into_blocks_that_fit_the_cache():
+    def blocks(build, *shapes):
+        stage = next(s for s in all_stages(program_of(build, *shapes, threads=1)) if s.combine)
+        return blocks_of(stage, stage.tiling)
+
+    cut = blocks(lambda sd, a, b: a.T @ b, (400, 83), (400, 83))
+    assert cut.in_target and 64 <= cut.length <= 128
+    assert blocks(lambda sd, a, b: a @ b, (83, 400), (400, 16)) is None
+    assert_executors_agree(lambda sd, a, b: [a.T @ b], (400, 83), (400, 83))
+
+
+@pytest.mark.parametrize("columns", [9, 21, 25, 45])
+def test_a_last_vector_that_overlaps_counts_each_element_once(columns):
+    def build(sd, a, b):
+        added = a.at[np.arange(300) % 7].add(a)
+        return [a.T @ b, a.sum(0), a.sum(1), added, np.exp(a)[:, ::-1] + b[:, :1], a.cumsum(0)]
+
+    assert_executors_agree(build, (300, columns), (300, columns))

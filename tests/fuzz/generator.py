@@ -67,7 +67,7 @@ def _way(w):
         return w.pick([*ON_NUMPY, "simplified", "fixed sizes", "saved"])
     if w.chance(0.03):
         return "aarch64"
-    target = "checked " * w.chance(0.2) + w.pick(["host"] * 6 + ["avx2"] * 2 + ["sse2"])
+    target = "checked " * w.chance(0.2) + w.pick(["host"] * 6 + ["avx2"] * 2 + ["sse2", "wide"])
     return f"{target} without {w.pick(OPTIONAL_PASSES)}" if w.chance(0.15) else target
 
 

@@ -16,7 +16,7 @@ from samediff.passes.expand import expand
 from samediff.runtime import compiling, library
 from samediff.runtime.native_executor import NativeExecutor
 from samediff.runtime.numpy_executor import NumpyExecutor
-from tests.targets import AARCH64, TARGETS
+from tests.targets import AARCH64, TARGETS, WIDE
 
 # The passes of `pipeline` that a program is right without.
 OPTIONAL_PASSES = [
@@ -26,7 +26,7 @@ OPTIONAL_PASSES = [
     "put_reads_first",
     "form_sweeps",
     "remove_copies",
-    "share_tiles",
+    "follow_sweeps",
 ]
 # With these in place of the compiler's thresholds, a small graph is treated as a large one is:
 # it gets regions, threads, several tiles, swapped buffers, segments and work moved out of loops.
@@ -47,6 +47,8 @@ LOW_THRESHOLDS = {
     "_SMALLEST_PRODUCT": 4,
     "_MOST_ELEMENTS": 16,
     "_LEAST_REUSE": 1,
+    "_LEAST_OVERLAPPED_WORK": 1,
+    "_SHORTEST_BLOCK": 4,
     "_LEAST_STEP_WORK": 1,
     "_LEAST_NARROW_STEP_WORK": 1,
     "_LEAST_SWEPT_WORK": 1,
@@ -59,7 +61,7 @@ _REWRITES = [name for name in rewrites.__all__ if name != "rules_for"]
 def executor_for(script, way):
     """`way` is "[eager ]HOW[ without PASS]", where "eager" stands for `LOW_THRESHOLDS`.
 
-    HOW is a key of `ON_NUMPY`, "aarch64", or a key of `TARGETS` that may follow "checked ".
+    HOW is a key of `ON_NUMPY`, "aarch64", or a target, which may follow "checked ".
     """
     how, _, left_out = way.removeprefix("eager ").partition(" without ")
     settings = LOW_THRESHOLDS if way.startswith("eager ") else {}
@@ -85,7 +87,7 @@ def _modules_with(name):
 
 
 def _native(how, script):
-    target = TARGETS.get(how.removeprefix("checked "), TARGETS["host"])
+    target = (TARGETS | {"wide": WIDE}).get(how.removeprefix("checked "), TARGETS["host"])
     return NativeExecutor(script.plan, replace(target, checked=how.startswith("checked ")))
 
 

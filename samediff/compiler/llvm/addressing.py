@@ -74,6 +74,29 @@ def load_strided(
     return vector
 
 
+def load_guarded(
+    address: Value, stride: Value, dtype: DataType, mask: Value, constant: bool
+) -> Value:
+    """LLVM would load all of a part whose mask it finds to be empty only after cutting it."""
+    target, step = address.builder.target, abs(stride.number or 0)
+    is_wide = mask.lanes * step * dtype.itemsize > target.register_bytes
+    is_avx2 = "avx2" in target.features and not target.has_avx512
+    if is_avx2 and is_wide and step <= LARGEST_SHUFFLED_STRIDE:
+        mask = address.builder.hidden(mask)
+    return load_strided(address, stride, dtype, mask.lanes, mask, constant)
+
+
+def load_leading(
+    address: Value, stride: Value, dtype: DataType, mask: Value, count: int, constant: bool
+) -> Value:
+    """The first `count` lanes, which `mask` has set. A shorter vector needs no mask."""
+    is_vector = stride.number == 1 and count > 1 and count.bit_count() == 1
+    if not is_vector or address.builder.target.has_cheap_masks:
+        return load_strided(address, stride, dtype, mask.lanes, mask, constant)
+    short = address.builder.load(address, dtype, count, None, constant)
+    return short.shuffle([min(i, count) for i in range(mask.lanes)], short.like(0))
+
+
 def store_strided(address: Value, stride: Value, value: Value, mask: Value | None) -> None:
     builder, step, dtype, lanes = address.builder, stride.number, value.dtype, value.lanes
     if step == 1 or lanes == 1:
@@ -89,14 +112,17 @@ def store_strided(address: Value, stride: Value, value: Value, mask: Value | Non
             builder.store(address.offset(stride * lane, dtype.itemsize), value.lane(lane))
 
 
-def store_leading(address: Value, stride: Value, value: Value, count: int) -> None:
-    """The first `count` lanes, without a mask: adjacent ones in runs of powers of two."""
-    done = 0
-    while done < count:
-        run = 1 << (count - done).bit_length() - 1 if stride.number == 1 else 1
-        piece = value.lane(done) if run == 1 else value.shuffle([*range(done, done + run)])
-        address.builder.store(address.offset(stride * done, value.dtype.itemsize), piece)
-        done += run
+def store_lanes(address: Value, stride: Value, value: Value, used: range) -> None:
+    """Where masks are costly, adjacent lanes go in runs of powers of two."""
+    builder, is_whole = address.builder, len(used) == value.lanes
+    if builder.target.has_cheap_masks or (is_whole and stride.number in (1, -1)):
+        mask = None if is_whole else builder.vector([i in used for i in range(value.lanes)], BOOL)
+        return store_strided(address, stride, value, mask)
+    while used:
+        run = used[: 1 << len(used).bit_length() - 1 if stride.number == 1 else 1]
+        piece = value.lane(run.start) if len(run) == 1 else value.shuffle([*run])
+        builder.store(address.offset(stride * run.start, value.dtype.itemsize), piece)
+        used = used[len(run) :]
 
 
 def _each_lane(address: Value, stride: Value, dtype: DataType, lanes: int) -> Value:

@@ -2,7 +2,7 @@
 
 from samediff.compiler.llvm.builder import Builder
 from samediff.compiler.llvm.library.records import get
-from samediff.compiler.llvm.library.workspace import Slot, Workspace
+from samediff.compiler.llvm.library.workspace import Slot, slot_of
 from samediff.compiler.llvm.module import Module
 from samediff.compiler.llvm.places import Places, Whole
 from samediff.compiler.llvm.values import POINTER, Value
@@ -15,9 +15,9 @@ from samediff.ops.primitives.lists import ListGet
 def verify_stacks(places: Places, repeat: Repeat) -> None:
     """Each growing stack must have room for the row of this step."""
     for stack in repeat.stacks:
-        slot = len(Workspace) + places.layout.memory.slots[stack] * len(Slot)
+        slot = slot_of(places.get(Whole.WORKSPACE), places.layout.memory.slots[stack])
         nbytes = (repeat.counter.size + 1) * product(stack.shape[1:]) * stack.dtype.itemsize
-        _abort_if(places.size(nbytes) > get(places.get(Whole.WORKSPACE), slot + Slot.CAPACITY))
+        _abort_if(places.size(nbytes) > get(slot, Slot.CAPACITY))
 
 
 def verify_list(places: Places, call: RuntimeCall) -> None:

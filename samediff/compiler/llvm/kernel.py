@@ -1,6 +1,5 @@
 """One stage as one LLVM function: its accumulators and its stores."""
 
-import math
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -17,6 +16,7 @@ from samediff.compiler.llvm.module import Module
 from samediff.compiler.llvm.operations import OPERATIONS
 from samediff.compiler.llvm.tile import Piece, Point, Tile
 from samediff.compiler.llvm.values import POINTER, Value, is_float
+from samediff.compiler.schedule.blocks import Blocks, blocks_of
 from samediff.compiler.schedule.packing import next_panel
 from samediff.compiler.steps import Stage, symbols_of
 from samediff.graph.dtypes import BOOL, FLOAT64, INT32, INT64
@@ -25,10 +25,6 @@ from samediff.ops.primitives.reduction import identity_of
 
 # The counters that a profiled program adds its stages' times to.
 CLOCKS = "samediff_clocks"
-
-# After this many terms, a sum is added to a float64 total and starts again, which bounds its error.
-_BLOCK = 128
-_BLOCK_OF_PRODUCTS = 1024
 
 
 @dataclass(frozen=True)
@@ -83,15 +79,15 @@ class KernelEmitter:
         if isinstance(builder, CheckedBuilder):
             for buffer, nbytes in stage.bounds.items():
                 builder.bound(self.tile.addresses[buffer], self.tile.size(nbytes))
+        self._blocks = blocks_of(stage, self._tiling)
         self._outer = [span.axis for span in self._tiling.outer]
         body = self._reduce if stage.reduced_axes else self._run if stage.running else self._map
-        self._blocked = self._blocked_loop()
         # Within a block of a product's terms: the loops over them, and whether an earlier one ran.
         self._terms: Terms = partial(self._loops.over, self._tiling.inner)
         self._follows_block: Value | None = None
         with _timed(builder, stage.clock):
-            if self._blocked and self._adds_blocks_in_target(self._blocked[0]):
-                self._product_by_blocks(*self._blocked)
+            if self._blocks and self._blocks.in_target:
+                self._product_by_blocks(self._blocks)
             else:
                 self._loops.over(self._tiling.outer, body)
 
@@ -112,7 +108,8 @@ class KernelEmitter:
             result = OPERATIONS[stage.combine](self.tile.load(stage.place, point), result)
         elif self._follows_block is not None:
             result += self.tile.load(stage.place, point, self._follows_block)
-        self.tile.store(stage.place, point, result)
+        adds = stage.updates or self._follows_block is not None
+        self.tile.store(stage.place, point, result, adds)
 
     def _run(self) -> None:
         stage, lanes = self._stage, self._tiling.lanes
@@ -151,7 +148,7 @@ class KernelEmitter:
                         self.tile.addresses[load.buffer].offset(self.tile.size(ahead), 1)
                     )
 
-        if self._blocked is None:
+        if self._blocks is None or self._blocks.in_target:
             self._terms(step)
             results = collected()
         else:
@@ -164,7 +161,7 @@ class KernelEmitter:
                 for part in (part for ways in parts for part in ways):
                     part.set(identity)
 
-            self._loops.in_blocks(*self._blocked, block)
+            self._loops.in_blocks(self._blocks, block)
             results = [total.get() for total in totals]
         if tiling.vector in stage.reduced_axes:
             results = [across_lanes(combine, result) for result in results]
@@ -201,44 +198,12 @@ class KernelEmitter:
                     updated = OPERATIONS[stage.combine or ""](so_far, tile.value(value, point))
                 part.set(updated if mask is None else mask.select(updated, so_far))
 
-    @property
-    def _is_matrix_product(self) -> bool:
-        return self._stage.sums_products and self._tiling.vector in self._outer
-
-    def _blocked_loop(self) -> tuple[int, int] | None:
-        """Which inner loop of a long float sum is cut into blocks, and their length."""
-        stage, tiling = self._stage, self._tiling
-        if (
-            stage.combine != "add"
-            or not stage.reduced_axes
-            or not is_float(stage.value.dtype)
-            or stage.triangle
-        ):
-            return None
-        room = (_BLOCK_OF_PRODUCTS if self._is_matrix_product else _BLOCK) * tiling.ways
-        for i, span in reversed(list(enumerate(tiling.inner))):
-            lanes = tiling.lanes if span.axis is tiling.vector else 1
-            steps = math.inf if span.most is None else -(-span.most // lanes)
-            if steps > room:
-                width = tiling.width(span.axis)
-                return i, max(room * lanes // width, 1) * width
-            room //= int(steps)
-        return None
-
-    def _adds_blocks_in_target(self, cut: int) -> bool:
-        stage = self._stage
-        return self._is_matrix_product and not stage.finish and (stage.updates or cut == 0)
-
-    def _product_by_blocks(self, cut: int, length: int) -> None:
-        """A tile fills the registers, so a block's sums are added up in memory. The loop over the
-        blocks can then go outermost, which keeps the operands of one block in cache."""
-
+    def _product_by_blocks(self, blocks: Blocks) -> None:
         def block(is_not_first: Value, terms: Terms) -> None:
             self._follows_block, self._terms = is_not_first, terms
             self._loops.over(self._tiling.outer, self._reduce)
 
-        self._blocked = None
-        self._loops.in_blocks(cut, length, block)
+        self._loops.in_blocks(blocks, block)
 
     def _raise_alarm_on_nan(
         self, alarm: Buffer, points: Sequence[Point], results: Sequence[Value]

@@ -8,11 +8,14 @@ from samediff.compiler.llvm.addressing import lanes_below
 from samediff.compiler.llvm.builder import Builder
 from samediff.compiler.llvm.tile import Piece, Tile, turning_point
 from samediff.compiler.llvm.values import Value
+from samediff.compiler.schedule.blocks import Blocks
 from samediff.compiler.schedule.tiling import Span, Tiling
 from samediff.compiler.steps import Stage
 from samediff.graph.dtypes import BOOL
+from samediff.graph.sizes import nominal
 
 _MOST_PEELED_NODES = 100
+_LEAST_OVERLAPPED_WORK = 3000
 
 # Runs a step at each term of a reduction.
 Terms = Callable[[Callable[[], None]], None]
@@ -53,7 +56,7 @@ class Loops:
         builder, tiling = self._builder, self._tiling
         width, lanes = tiling.width(span.axis), tiling.step(span.axis)
         # Where masks are free, one masked loop is as fast as two, and half the code.
-        if span.multiple % width == 0 or width > lanes or not builder.target.has_avx512:
+        if span.multiple % width == 0 or width > lanes or not builder.target.has_cheap_masks:
             middle = stop if span.multiple % width == 0 else stop - (stop - start) % width
             with builder.loop(start, middle, width) as i:
                 self._tile.move(span.axis, Piece(i, width // lanes))
@@ -79,13 +82,26 @@ class Loops:
                 self._tile.move(span.axis, Piece(i, width // lanes, within=range(first, last)))
                 yield
         if end < length:
-            used = [lane < length % lanes for lane in range(lanes)]
-            tail = builder.vector(used, BOOL) if any(used) else None
-            count = -(-(length - end) // lanes)
-            self._tile.move(
-                span.axis, Piece(builder.integer(end), count, tail, tail_length=length % lanes)
-            )
+            self._tile.move(span.axis, self._last_piece(end, length, lanes))
             yield
+
+    def _last_piece(self, start: int, length: int, lanes: int) -> Piece:
+        builder, count, rest = self._builder, -(-(length - start) // lanes), length % lanes
+        if not rest:
+            return Piece(builder.integer(start), count)
+        overlap = (lanes - rest) * (length > lanes and self._gains_from_overlap(count))
+        tail = builder.vector([0 <= lane - overlap < rest for lane in range(lanes)], BOOL)
+        return Piece(builder.integer(start), count, tail, rest, overlap)
+
+    def _gains_from_overlap(self, count: int) -> bool:
+        """A last vector that overlaps the one before needs no mask. But a load that is only in part
+        what has just been stored has to wait for it."""
+        stage = self._stage
+        if count == 1 and any(x.buffer.panel for x in (stage.place, *stage.loads)):
+            return False
+        rereads = not stage.reduced_axes and (stage.updates or stage.writes[0] in stage.reads)
+        is_large = nominal(stage.work) >= _LEAST_OVERLAPPED_WORK
+        return is_large and not rereads and not self._builder.target.has_cheap_masks
 
     def _edges(self, span: Span, end: int) -> set[int]:
         """Where to cut the innermost loop, so that most of it needs no tests of its position."""
@@ -97,9 +113,9 @@ class Loops:
         inside = {edge for edge in edges if 0 < edge < end}
         return inside if len(inside) <= 2 else set()
 
-    def in_blocks(self, cut: int, length: int, block: Callable[[Value, Terms], None]) -> None:
+    def in_blocks(self, cutting: Blocks, block: Callable[[Value, Terms], None]) -> None:
         """Call `block(is_not_first, terms)` for each block, of which there is at least one."""
-        spans, builder = self._tiling.inner, self._builder
+        spans, builder, (cut, length, _) = self._tiling.inner, self._builder, cutting
 
         def blocks() -> None:
             first, stop = self._tile.size(spans[cut].start), self._tile.size(spans[cut].stop)

@@ -12,7 +12,7 @@ from samediff.compiler.llvm.library.interpreter import TUPLE_ITEMS, ArrayField, 
 from samediff.compiler.llvm.library.records import get_pointer, new_record, put
 from samediff.compiler.llvm.library.workspace import IMPOSSIBLE_BYTES
 from samediff.compiler.llvm.values import POINTER, Value
-from samediff.compiler.schedule.memory import MemoryPlan
+from samediff.compiler.schedule.memory import ARENA_SLOT, SCRATCH_SLOT, MemoryPlan
 from samediff.compiler.steps import Program
 from samediff.graph.dtypes import FLOAT64, INT64, DataType
 from samediff.graph.sizes import Atom, Dim, terms_of
@@ -33,7 +33,10 @@ class Whole(Enum):
     WORKSPACE = 1
     ARENA = 2
     RESULTS = 3
+    SCRATCH = 4
 
+
+_SLOTS = {Whole.ARENA: ARENA_SLOT, Whole.SCRATCH: SCRATCH_SLOT}
 
 Key = Buffer | Atom | Whole
 
@@ -117,8 +120,8 @@ class Places:
             self.set(buffer, self._in_arena(buffer))
 
     def reserve(self, key: Buffer | Whole, size: Dim, kept: Dim = 0) -> None:
-        """Make room in a buffer's slot, or in the arena, and keep its first `kept` bytes."""
-        slot = self.layout.memory.slots[key] if isinstance(key, Buffer) else 0
+        """Make room in a slot, and keep its first `kept` bytes."""
+        slot = self.layout.memory.slots[key] if isinstance(key, Buffer) else _SLOTS[key]
         arguments = self.get(Whole.WORKSPACE), slot, self.saturated_size(size), self.size(kept)
         address = self.builder.call("samediff_reserve", POINTER, *arguments)
         self.stop_if(address == 0, Status.OUT_OF_MEMORY)

@@ -64,6 +64,8 @@ class ProgramEmitter:
         for served in self._program.commit if step in self._program.commit[:1] else [step]:
             if isinstance(served, Region):
                 self._places.set(served.tasks, self._task_count(served))
+                if served.scratch:
+                    self._places.reserve(Whole.SCRATCH, served.tasks.size * served.scratch_bytes)
         late = step.writes if isinstance(step, Call) and step.defines_sizes else ()
         for buffer in self._places.layout.memory.born.get(step, []):
             if buffer not in late:
@@ -102,7 +104,8 @@ class ProgramEmitter:
         task = emit_task(self._builder.module, region, self._program.threads)
         pool = get_pointer(self._places.get(Whole.CONTEXT), Context.POOL)
         arguments = self._arguments(task.buffers, task.symbols)
-        start_tasks(task, pool, arguments, self._places.get(region.tasks))
+        workspace = self._places.get(Whole.WORKSPACE)
+        start_tasks(task, [pool, workspace], arguments, self._places.get(region.tasks))
 
     @_step.register
     def _(self, repeat: Repeat) -> None:

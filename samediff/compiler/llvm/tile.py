@@ -18,18 +18,20 @@ from samediff.compiler.expressions import (
 )
 from samediff.compiler.llvm.addressing import (
     lanes_below,
+    load_guarded,
+    load_leading,
     load_strided,
     size_value,
-    store_leading,
+    store_lanes,
     store_strided,
     transposed,
 )
 from samediff.compiler.llvm.builder import Builder
 from samediff.compiler.llvm.operations import OPERATIONS, cast
 from samediff.compiler.llvm.values import Value
-from samediff.compiler.schedule.tiling import LARGEST_SHUFFLED_STRIDE, Tiling
+from samediff.compiler.schedule.tiling import Tiling
 from samediff.compiler.steps import Stage
-from samediff.graph.dtypes import BOOL, INT64, DataType
+from samediff.graph.dtypes import BOOL, INT64
 from samediff.graph.sizes import Atom, Dim, substitute, terms_of
 
 # How far from the tile's corner a point is, along each axis.
@@ -42,10 +44,12 @@ class Piece:
 
     start: Value
     count: int = 1
-    # For the vector axis: which lanes of its last vector are in range, unless all are.
+    # For the vector axis: which lanes of its last vector count, unless all do.
     tail: Value | None = None
     # How many lanes `tail` has set, if that is known.
     tail_length: int | None = None
+    # By how many lanes its last vector is moved back, so that it ends where the axis does.
+    overlap: int = 0
     # All the positions that the passes of its loop cover, if they are known.
     within: range | None = None
 
@@ -77,16 +81,23 @@ class Tile:
         self._values = {}
 
     def points(self, axes: Sequence[Axis]) -> Iterator[Point]:
-        steps = list(map(self._tiling.step, axes))
-        ranges = [range(0, self.pieces[a].count * step, step) for a, step in zip(axes, steps)]
-        return (dict(zip(axes, distances)) for distances in product(*ranges))
+        return (dict(zip(axes, distances)) for distances in product(*map(self._distances, axes)))
+
+    def _distances(self, axis: Axis) -> list[int]:
+        piece, step = self.pieces[axis], self._tiling.step(axis)
+        *whole, last = range(0, piece.count * step, step)
+        return [*whole, last - piece.overlap]
 
     def mask(self, point: Point) -> Value | None:
+        piece = self._ending(point)
+        return piece.tail if piece else None
+
+    def _ending(self, point: Point) -> Piece | None:
+        """The piece of the vector axis, if `point` is at a last vector that is not whole."""
         vector = self._tiling.vector
-        if vector is None or vector not in point:
+        if vector is None or vector not in point or self.pieces[vector].tail is None:
             return None
-        piece = self.pieces[vector]
-        return piece.tail if point[vector] == (piece.count - 1) * self._tiling.lanes else None
+        return self.pieces[vector] if point[vector] == self._distances(vector)[-1] else None
 
     def size(self, size: Dim, point: Point | None = None, each_lane: bool = False) -> Value:
         """`size` at `point`: in each lane, or else in the first."""
@@ -204,31 +215,20 @@ class Tile:
                 self._address(access, point), dtype, 1, guard and guard.any(), constant
             )
             return scalar if guard is None or guard.lanes == 1 else guard.select(scalar, 0)
-        tail = self.mask(point)
+        end = self._ending(point)
+        tail = end.tail if end and not end.overlap else None
         mask = guard & tail if guard and tail else guard or tail
         if stride is None:
             return builder.load(self._address(access, point), dtype, lanes, mask, constant)
-        if mask and guard and self._is_cut_under_avx2(dtype, stride):
-            # LLVM would load all of a part whose mask it finds to be empty only after cutting it.
-            mask = builder.hidden(mask.spread(lanes))
-        count = self._lanes_without_mask(point) if tail and not guard and stride == 1 else None
-        if count and count > 1 and count.bit_count() == 1:
-            short = builder.load(self._address(access, point), dtype, count, None, constant)
-            return short.shuffle([min(i, count) for i in range(lanes)], short.like(0))
         across = None if stride == 1 or mask else self._tiling.transposed_axis(access)
         if across is not None and self.pieces[across].count == lanes:
             return self._square(access, point, across, stride)[point[across]]
-        return load_strided(
-            self._address(access, point), self.size(stride), dtype, lanes, mask, constant
-        )
-
-    def _is_cut_under_avx2(self, dtype: DataType, stride: Dim) -> bool:
-        """Whether a vector at this stride is loaded as one run that exceeds a register."""
-        target = self._builder.target
-        if not isinstance(stride, int) or "avx2" not in target.features or target.has_avx512:
-            return False
-        span = self._tiling.lanes * abs(stride) * dtype.itemsize
-        return abs(stride) <= LARGEST_SHUFFLED_STRIDE and span > target.register_bytes
+        address, step = self._address(access, point), self.size(stride)
+        if end and tail and not guard and end.tail_length:
+            return load_leading(address, step, dtype, tail, end.tail_length, constant)
+        if mask and guard:
+            return load_guarded(address, step, dtype, mask.spread(lanes), constant)
+        return load_strided(address, step, dtype, lanes, mask, constant)
 
     def _square(self, access: Load, point: Point, across: Axis, stride: Dim) -> list[Value]:
         corner = point | {across: 0}
@@ -240,23 +240,17 @@ class Tile:
         columns: list[Value] = self._values[key]
         return columns
 
-    def store(self, access: Load, point: Point, value: Value) -> None:
+    def store(self, access: Load, point: Point, value: Value, adds: bool = False) -> None:
+        """With `adds`, the value includes what the place held."""
         address, stride = self._address(access, point), self._stride(access, self._tiling.vector)
         if stride is None or stride == 0:
             return self._builder.store(address, value)
-        value, mask = value.spread(self._tiling.lanes), self.mask(point)
-        count = self._lanes_without_mask(point) if mask or stride not in (1, -1) else None
-        if count:
-            store_leading(address, self.size(stride), value, count)
+        lanes, end = self._tiling.lanes, self._ending(point)
+        is_repeatable = not adds and access.buffer.memory not in self._stage.reads
+        if end is None or (end.overlap and is_repeatable):
+            store_lanes(address, self.size(stride), value.spread(lanes), range(lanes))
+        elif end.tail_length:
+            used = range(end.overlap, end.overlap + end.tail_length)
+            store_lanes(address, self.size(stride), value.spread(lanes), used)
         else:
-            store_strided(address, self.size(stride), value, mask)
-
-    def _lanes_without_mask(self, point: Point) -> int | None:
-        """How many lanes are in range, if that is known and masks are better avoided.
-
-        Before AVX-512 a mask takes a vector register, and a store under one up to a dozen cycles.
-        """
-        vector = self._tiling.vector
-        if vector is None or self._builder.target.has_avx512:
-            return None
-        return self.pieces[vector].tail_length if self.mask(point) else self._tiling.lanes
+            store_strided(address, self.size(stride), value.spread(lanes), end.tail)

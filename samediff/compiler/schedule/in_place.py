@@ -147,6 +147,8 @@ def _reads_in_time(
     """Whether `reader` is done with each element of `old` before `writer` replaces it."""
     if lag > 0 or not isinstance(reader, Stage) or not isinstance(writer, Stage):
         return lag < 0
+    if region is not None and reader in region.setup:  # Another task may be further on.
+        return False
     loads = [load for load in reader.loads if load.buffer.memory is old]
     if any(x.buffer.shape != writer.target.shape for x in loads):
         return reader is not writer and (region is None or reader not in region.members)

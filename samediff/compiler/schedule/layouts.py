@@ -2,9 +2,11 @@
 
 from collections import Counter
 
-from samediff.compiler.expressions import Axis, Load
-from samediff.compiler.steps import Program, Stage, all_stages
-from samediff.graph.sizes import nominal
+from samediff.compiler.expressions import Axis, Load, Storage
+from samediff.compiler.schedule.regions import row_position
+from samediff.compiler.schedule.sweeps import WIDEST_NARROW_ROW
+from samediff.compiler.steps import Call, Program, Region, Stage, all_stages, nested_steps
+from samediff.graph.sizes import nominal, product, unknowns
 
 
 def follow_operands(program: Program) -> None:
@@ -20,6 +22,28 @@ def follow_operands(program: Program) -> None:
         model = _model_load(stage)
         if model and len(set(axes) - {None}) == len(stage.axes):
             target.order = tuple(sorted(target.order, key=lambda i: -_distance(model, axes[i])))
+
+
+def follow_sweeps(program: Program) -> None:
+    """Put the rows outermost in what a sweep steps through, so that each task has its own part.
+
+    If tasks lay side by side at every step, they would keep fetching each other's lines.
+    """
+    steps = list(nested_steps(program.all_steps))
+    fixed = {b for s in steps if isinstance(s, Call) for b in (*s.reads, *s.writes)}
+    accesses = (x for stage in all_stages(program) for x in (stage.place, *stage.loads))
+    fixed |= {x.buffer.memory for x in accesses if x.buffer.base}
+    for region in steps:
+        if not isinstance(region, Region) or not region.sweep:
+            continue
+        for stage, axis in region.members.items():
+            for x in (stage.place, *stage.loads):
+                buffer, at = x.buffer, row_position(x, axis)
+                is_free = buffer.storage is Storage.TEMPORARY and buffer.memory not in fixed
+                if is_free and at and region.sweep.counter in unknowns(x.index[0]):
+                    others = tuple(i for i in buffer.order if i != at)
+                    is_wide = nominal(product(buffer.shape[at + 1 :])) > WIDEST_NARROW_ROW
+                    buffer.order = (at, *others) if is_wide else (*others, at)
 
 
 def _model_load(stage: Stage) -> Load | None:

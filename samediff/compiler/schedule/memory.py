@@ -5,50 +5,36 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from samediff.compiler.expressions import Buffer, Storage, substitute_tasks
-from samediff.compiler.steps import Program, Region, Repeat, Segment, Step, Swap, nested_steps
-from samediff.graph.sizes import Dim, nominal
+from samediff.compiler.schedule.rows import LINE
+from samediff.compiler.steps import Program, Repeat, Segment, Step, Swap, nested_steps
+from samediff.graph.sizes import Dim, ceil_divide, nominal
 
 # Buffers up to this size go on the stack, where LLVM can turn them into registers.
 _LARGEST_ON_STACK = 256
 _STACK_BUDGET = 32 << 10
-_LINE = 64
-_GIVEN = (Storage.INPUT, Storage.STORED, Storage.CONSTANT)
+_ELSEWHERE = (Storage.INPUT, Storage.STORED, Storage.CONSTANT, Storage.PRIVATE)
+# The slots of a workspace that every program has.
+ARENA_SLOT, SCRATCH_SLOT = 0, 1
 
 
 @dataclass
 class MemoryPlan:
     on_stack: set[Buffer] = field(default_factory=set)
-    # Buffers of known size take turns at offsets in the arena, which is slot 0.
+    # Buffers of known size take turns at offsets in the arena.
     offsets: dict[Buffer, int] = field(default_factory=dict)
     arena_bytes: int = 0
     # Those whose addresses change, because they trade places.
     swapped: set[Buffer] = field(default_factory=set)
     # The others take turns in slots, which grow to the largest size that is asked of them.
     slots: dict[Buffer, int] = field(default_factory=dict)
-    slot_count: int = 1
+    slot_count: int = 2
     # The buffers that need their memory just before each step.
     born: dict[Step, list[Buffer]] = field(default_factory=dict)
 
 
-def share_tiles(program: Program) -> None:
-    """Within a region, a tile takes the memory of one that is finished with, and still in cache.
-
-    Only tiles of one size share, since each task must keep to its own part.
-    """
-    for region in (step for step in nested_steps(program.all_steps) if isinstance(step, Region)):
-        last_use = {b: stage for stage in region.members for b in (*stage.writes, *stage.reads)}
-        free: dict[Dim, list[Buffer]] = {}
-        placed: set[Buffer] = set()
-        for stage in region.members:
-            touched = dict.fromkeys(x.buffer for x in (stage.place, *stage.loads))
-            tiles = [buffer for buffer in touched if buffer.window]
-            for tile in tiles:
-                if tile not in placed and free.get(tile.nbytes):
-                    tile.base = free[tile.nbytes].pop()
-                placed.add(tile)
-            for tile in tiles:
-                if last_use[tile] is stage:
-                    free.setdefault(tile.nbytes, []).append(tile.memory)
+def room_for(nbytes: Dim) -> Dim:
+    """Buffers that start at one place within a page would compete for the same cache sets."""
+    return (ceil_divide(nbytes, LINE) + 5 * (nominal(nbytes) >= 4096)) * LINE
 
 
 def plan_memory(program: Program) -> MemoryPlan:
@@ -65,8 +51,7 @@ class _Arena:
         self._gaps: list[range] = []
 
     def take(self, size: int) -> range:
-        # Buffers that start at one place within a page would compete for the same cache sets.
-        size = -(-size // _LINE) * _LINE + (5 * _LINE if size >= 4096 else 0)
+        size = int(room_for(size))
         for i, gap in enumerate(self._gaps):
             if gap.stop - gap.start >= size or gap.stop == self.end:
                 taken = range(gap.start, gap.start + size)
@@ -117,7 +102,7 @@ class _Planner:
         for step in steps:
             touched = (x for b in (*step.writes, *step.reads) for x in self._partners.get(b, [b]))
             for buffer in dict.fromkeys(touched):
-                if buffer not in outer and buffer.storage not in _GIVEN:
+                if buffer not in outer and buffer.storage not in _ELSEWHERE:
                     touching.setdefault(buffer, []).append(step)
         dying: dict[Step, list[Buffer]] = {}
         outlasting = {step: _outlasting(step) for step in steps if step.blocks}

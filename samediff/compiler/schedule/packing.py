@@ -17,6 +17,10 @@ class Pack(Stage):
     # For each axis of the stage that it serves, its own.
     origin: dict[Axis, Axis] = field(default_factory=dict)
 
+    @property
+    def is_constant(self) -> bool:
+        return isinstance(self.value, Load) and self.value.is_constant
+
 
 def with_packs(stage: Stage, tiling: Tiling) -> tuple[list[Pack], Stage]:
     """The copies that `tiling` wants, and the stage that reads them."""

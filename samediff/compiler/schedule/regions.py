@@ -72,16 +72,17 @@ def cuts_across(stage: Stage, axis: Axis) -> bool:
     return any(x.stride_along(axis) == 1 for x in wide)
 
 
-def scatters_long_rows(stage: Stage) -> bool:
-    """Whether data chooses the target's rows, and enough is written to each to branch on it."""
+def _scattered_row(stage: Stage) -> int:
+    """If data chooses the target's rows, how much is written to each; else 0."""
     first, *rest = stage.index or [0]
     chosen = isinstance(first, Size) and isinstance(first.atom, Lookup) and not stage.reduced_axes
     along = axes_in(rest) - axes_in([first])
-    return (
-        chosen
-        and bool(axes_in([first]))
-        and nominal(product(axis.extent for axis in along)) >= _SHORTEST_OWNED_ROW
-    )
+    return nominal(product(axis.extent for axis in along)) if chosen and axes_in([first]) else 0
+
+
+def scatters_long_rows(stage: Stage) -> bool:
+    """Whether enough is written to each row that data chooses to branch on it."""
+    return _scattered_row(stage) >= _SHORTEST_OWNED_ROW
 
 
 def rows_of(access: Load, axis: Axis) -> Rows | None:
@@ -94,14 +95,14 @@ def can_be_rows(stage: Stage, axis: Axis, threads: int) -> bool:
     if axis in stage.ordered_axes or any(isinstance(a, TaskCount) for a in unknowns(axis.extent)):
         return False
     if row_position(stage.place, axis) is not None:
-        return not (scatters_long_rows(stage) and nominal(axis.extent) < _LONGEST_UNCUT_ROW)
+        return not (_scattered_row(stage) and nominal(axis.extent) < _LONGEST_UNCUT_ROW)
     # The total goes over the whole target, so the stage must be all that writes there.
     if not stage.combine or (not stage.updates and not stage.fills_target):
         return False
     # Each task has its own copy of the result, which must cost little beside the rest.
     result = nominal(product(stage.target.shape))
     terms = nominal(product(a.extent for a in stage.axes)) / max(result, 1)
-    enough = threads * (256 if stage.sums_products else 8)
+    enough = threads * (256 if stage.sums_products else 1 if _scattered_row(stage) else 8)
     return result <= _SMALL_RESULT or (terms >= enough and result <= _LARGEST_COPIED_RESULT)
 
 
@@ -159,7 +160,8 @@ class Growth:
         return (axis for axis in alike if can_be_rows(stage, axis, self._threads))
 
     def _adopt_producers(self) -> None:
-        """Take in earlier stages that only members need, and need row by row."""
+        """Take in earlier stages that only members need, and need row by row; and those that no
+        member needs, but that read the same rows."""
         uses: dict[Buffer, set[Rows | None]] = {}
 
         def note(stage: Stage, axis: Axis) -> None:
@@ -168,10 +170,15 @@ class Growth:
 
         def feeding_axis(stage: Stage) -> Axis | None:
             needed = uses.get(stage.target.memory)
-            for axis in self._row_axes(stage) if needed else ():
-                if (own := rows_of(stage.place, axis)) and needed == {own}:
+            for axis in self._row_axes(stage):
+                if needed and (own := rows_of(stage.place, axis)) and needed == {own}:
+                    return axis
+                if not needed and any(reads_alike(x, axis) for x in stage.loads):
                     return axis
             return None
+
+        def reads_alike(x: Load, axis: Axis) -> bool:
+            return (own := rows_of(x, axis)) is not None and own in uses.get(x.buffer.memory, ())
 
         for member in self.members.items():
             note(*member)
@@ -197,6 +204,10 @@ class Growth:
             for x in (x for x in (*stage.loads, stage.place) if axis not in x.axes):
                 size = nominal(product(a.extent for a in x.axes))
                 total -= size * (16 if x is stage.place else 2 if size > _STAYS_IN_CACHE else 0.1)
+            # Rows that a sweep has put outermost are in the cache of the task that has them there.
+            for x in (x for x in (*stage.loads, stage.place) if x.buffer.order[:1] > (0,)):
+                is_own = row_position(x, axis) == x.buffer.order[0]
+                total += 16 * is_own * nominal(product(a.extent for a in x.axes))
             # The vectors of a product's result would be cut short.
             if stage.sums_products and stage.place.stride_along(axis) == 1:
                 total -= 0.1 * estimated_work(stage) * (len(stage.place.axes) > 1)

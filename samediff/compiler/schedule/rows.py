@@ -1,10 +1,12 @@
 """How a region's rows are cut into tiles, and how its temporaries hold a tile."""
 
 import math
+from dataclasses import replace
 
 from samediff.compiler.expressions import (
     Axis,
     Buffer,
+    Storage,
     Window,
     substitute_tasks,
 )
@@ -13,10 +15,9 @@ from samediff.compiler.schedule.tiling import Span
 from samediff.compiler.steps import Region, Stage
 from samediff.graph.sizes import Dim, ceil_divide, max_size, min_size, nominal, product
 
+LINE = 64
 FIRST_LEVEL_CACHE = 32 << 10
 SECOND_LEVEL_CACHE = 1 << 20
-# A core fetches ahead of what it reads, and would take lines that the next task is writing.
-TASK_GAP = 1024
 # The work on a tile that makes up for calling one stage, and for fetching one shared byte from the
 # second-level cache or from beyond it.
 _WORK_FOR_A_CALL = 20_000
@@ -99,17 +100,25 @@ def _largest_share(region: Region, threads: int) -> int:
 
 
 def row_span(region: Region, axis: Axis, threads: int) -> Span:
-    multiple = math.gcd(region.quantum, region.rows) if isinstance(region.rows, int) else 1
+    rows, quantum = region.rows, region.quantum
     most = region.tile if isinstance(region.tile, int) else None
-    typical = min(nominal(region.tile), _largest_share(region, threads), nominal(region.rows))
-    return Span(axis, region.first.size, region.last.size, multiple, max(typical, 1), most)
+    typical = max(min(nominal(region.tile), _largest_share(region, threads), nominal(rows)), 1)
+    span = Span(axis, region.first.size, region.last.size, 1, typical, most)
+    if not isinstance(rows, int):
+        return span
+    # Of few tiles, the ragged last one is likely to be the slowest.
+    is_ragged = rows <= threads * typical and quantum < typical < rows
+    return replace(
+        span,
+        multiple=math.gcd(quantum, rows),
+        typical=typical - -rows % quantum * is_ragged,
+        quantum=quantum,
+        excess=rows % quantum,
+    )
 
 
 def hold_one_tile(region: Region, buffer: Buffer, axis: int) -> None:
-    buffer.gap = TASK_GAP
-    buffer.window = Window(
-        axis, region.first.size, region.tile, region.task.size, region.tasks.size
-    )
+    buffer.storage, buffer.window = Storage.PRIVATE, Window(axis, region.first.size, region.tile)
 
 
 def row_bytes(region: Region) -> Dim:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import groupby
 
-from samediff.compiler.expressions import Axis, Buffer, Load, Storage
+from samediff.compiler.expressions import Axis, Buffer, Storage
 from samediff.compiler.schedule.nest import Setting
 from samediff.compiler.schedule.packing import Pack, with_packs
 from samediff.compiler.schedule.regions import (
@@ -15,6 +15,7 @@ from samediff.compiler.schedule.regions import (
     scatters_long_rows,
 )
 from samediff.compiler.schedule.rows import (
+    FIRST_LEVEL_CACHE,
     SECOND_LEVEL_CACHE,
     cut_rows,
     hold_one_tile,
@@ -47,6 +48,8 @@ _FIXED_STAGES = 30
 _MOST_COUNTED_PASSES = 6
 # For code that runs only once, an instruction takes as long to compile as this many to run.
 _RUN_ONCE_PRICE = 50_000
+# The most bytes, over all tasks, of an operand that each task packs for itself.
+_MOST_PACKED_ANEW = 1 << 19
 
 
 def schedule(program: Program, target: Target, threads: int) -> None:
@@ -111,7 +114,7 @@ class Scheduler:
     def _packing(self, packs: Sequence[Pack], setting: Setting) -> list[Step]:
         each_call = []
         for pack in packs:
-            if isinstance(pack.value, Load) and pack.value.is_constant:
+            if pack.is_constant:
                 pack.target.storage = Storage.PREPARED
                 self.once.steps += self._stage(pack, Setting(self._target, _RUN_ONCE_PRICE))
             else:
@@ -143,7 +146,11 @@ class Scheduler:
             packs, stage = with_packs(stage, tiling)
             for pack in packs:
                 if (rows := pack.origin.get(axis)) is None:
-                    shared.append(pack)
+                    if self._suits_each_task(pack, setting):
+                        pack.target.storage = Storage.PRIVATE
+                        region.setup.append(pack)
+                    else:
+                        shared.append(pack)
                     continue
                 hold_one_tile(region, pack.target, pack.axes.index(rows))
                 pack.tiling = self._member_tiling(region, pack, rows, inside)
@@ -155,6 +162,15 @@ class Scheduler:
             stage.tiling = choose_tiling(stage, setting)
         self._touches.update(total.target for total in totals)
         return [*self._packing(shared, setting), region, *self.block(totals, setting)]
+
+    def _suits_each_task(self, pack: Pack, setting: Setting) -> bool:
+        """Making a small copy takes less time than fetching it from the core that made it."""
+        nbytes, most = (
+            pack.target.nbytes,
+            max(FIRST_LEVEL_CACHE, _MOST_PACKED_ANEW // self._threads),
+        )
+        is_lasting = setting.trips > 1 and setting.changing.isdisjoint(pack.reads)
+        return isinstance(nbytes, int) and nbytes <= most and not (is_lasting or pack.is_constant)
 
     def _member_tiling(self, region: Region, stage: Stage, axis: Axis, setting: Setting) -> Tiling:
         rows = row_span(region, axis, self._threads)

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 from samediff.compiler.expressions import Apply, Axis, Buffer, Constant, Position, loop_over
 from samediff.compiler.schedule.regions import row_position
-from samediff.compiler.schedule.rows import TASK_GAP
+from samediff.compiler.schedule.scratch import gap_after
 from samediff.compiler.steps import Region, Stage
 from samediff.graph.dtypes import BOOL, FLOAT32, FLOAT64
-from samediff.graph.sizes import nominal
+from samediff.graph.sizes import nominal, product
 from samediff.ops.primitives.reduction import identity_of
 
 _LEAST_SPLIT_WORK = 2_000_000
@@ -19,7 +19,8 @@ def sum_by_task(region: Region, stage: Stage) -> Stage:
     assert combine is not None
     is_matrix_product = stage.sums_products and len(stage.reduced_axes) < len(stage.axes)
     dtype = FLOAT64 if dtype == FLOAT32 and combine == "add" and not is_matrix_product else dtype
-    parts = Buffer(dtype, (region.tasks.size, *target.shape), pinned=True, gap=TASK_GAP)
+    gap = gap_after(product(target.shape) * dtype.itemsize)
+    parts = Buffer(dtype, (region.tasks.size, *target.shape), pinned=True, gap=gap)
 
     axes, index = loop_over(target.shape)
     start = Stage(

@@ -53,7 +53,7 @@ Access = tuple[Stage, Load]
 # Smaller steps gain nothing from threads. They gain from a new layout if their rows are narrow.
 _LEAST_STEP_WORK = 40_000
 _LEAST_NARROW_STEP_WORK = 3_000
-_WIDEST_NARROW_ROW = 6
+WIDEST_NARROW_ROW = 6
 _LEAST_SWEPT_WORK = 250_000
 # A sweep cannot be interrupted, so a longer loop is a loop of sweeps.
 _MOST_SWEPT_WORK = 1 << 28
@@ -80,7 +80,7 @@ def form_sweeps(program: Program, threads: int) -> None:
 def _is_heavy(loop: Repeat, steps: int) -> bool:
     work = sum(map(estimated_work, loop.inner()))
     rows = (product(copy.writes[0].shape[1:]) for copy in loop.write_back)
-    is_narrow = any(1 < nominal(row) <= _WIDEST_NARROW_ROW for row in rows)
+    is_narrow = any(1 < nominal(row) <= WIDEST_NARROW_ROW for row in rows)
     least = _LEAST_NARROW_STEP_WORK if is_narrow else _LEAST_STEP_WORK
     return work >= least and work * steps >= _LEAST_SWEPT_WORK
 
@@ -182,6 +182,8 @@ def _turn_inside_out(loop: Repeat, steps: Dim, members: dict[Stage, Axis]) -> No
     def in_private(node: Expr) -> Expr:
         if isinstance(node, Load) and node.buffer in private:
             return replace(node, buffer=private[node.buffer])
+        if isinstance(node, Load) and node.buffer.base and node.buffer.base in loop.stacks:
+            return replace(node, buffer=node.buffer.base, index=(loop.counter.size, *node.index))
         return node
 
     def copy(target: Buffer, source: Buffer, at: int) -> tuple[Stage, Axis]:

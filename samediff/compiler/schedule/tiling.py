@@ -22,6 +22,9 @@ class Span:
     typical: int
     most: int | None
     merged: tuple[Axis, ...] = ()
+    # Its length is a multiple of `quantum`, or else that and `excess`. 0 if this is not known.
+    quantum: int = 0
+    excess: int = 0
 
     @classmethod
     def whole(cls, axis: Axis) -> Span:
@@ -79,7 +82,10 @@ class Tiling:
 
     def remainder_count(self, span: Span) -> int:
         """The steps in each pass over what whole tiles leave of a run-time length."""
-        return max(math.gcd(span.multiple, self.width(span.axis)) // self.step(span.axis), 1)
+        width = self.width(span.axis)
+        if span.quantum and span.quantum % width == 0 and span.axis is not self.vector:
+            return span.excess % width or width
+        return max(math.gcd(span.multiple, width) // self.step(span.axis), 1)
 
     def can_pack(self, load: Load) -> bool:
         """A copy is indexed by the loops' own axes, which merging with a tile's rows would hide."""

@@ -5,7 +5,7 @@ from enum import IntEnum
 
 from samediff.compiler.llvm.library.records import exported, get, get_pointer, give_if, put
 from samediff.compiler.llvm.module import Module
-from samediff.compiler.llvm.values import POINTER
+from samediff.compiler.llvm.values import POINTER, Value
 from samediff.graph.dtypes import INT32, INT64
 
 
@@ -38,6 +38,10 @@ _HUGE_PAGE = 2 << 20
 _MADV_HUGEPAGE = 14
 
 
+def slot_of(workspace: Value, number: Value | int) -> Value:
+    return workspace.offset(number * len(Slot) + len(Workspace))
+
+
 def define(module: Module) -> None:
     with exported(module, "samediff_new_workspace", INT64, result=POINTER) as b:
         (slots,) = b.parameters
@@ -49,7 +53,7 @@ def define(module: Module) -> None:
     with exported(module, "samediff_free_workspace", POINTER, result=None) as b:
         (workspace,) = b.parameters
         with b.loop(0, get(workspace, Workspace.SLOT_COUNT)) as i:
-            slot = workspace.offset(i * len(Slot) + len(Workspace))
+            slot = slot_of(workspace, i)
             b.call("free", None, get_pointer(slot, Slot.ALLOCATION))
         b.call("free", None, get_pointer(workspace, Workspace.CHUNK))
         b.call("free", None, workspace)
@@ -57,7 +61,7 @@ def define(module: Module) -> None:
     # The address of `size` bytes in a slot, whose first `kept` bytes stay; null on failure.
     with exported(module, "samediff_reserve", POINTER, INT64, INT64, INT64, result=POINTER) as b:
         workspace, number, size, kept = b.parameters
-        slot = workspace.offset(number * len(Slot) + len(Workspace))
+        slot = slot_of(workspace, number)
         give_if(size < get(slot, Slot.CAPACITY), get_pointer(slot, Slot.ADDRESS))
         give_if(size >= IMPOSSIBLE_BYTES, 0)
         capacity = size + 1
