@@ -1,6 +1,6 @@
 """Triangular factors and substitution, each in the form that suits the declared size.
 
-A call to LAPACK costs as much as thousands of multiplications, so smaller problems are compiled.
+Tiny and small problems are written as simpler ops, which fuse, and run side by side in a batch.
 Nothing here checks its input or is differentiated: the callers give the rules for whole matrices.
 """
 
@@ -31,7 +31,7 @@ def is_tiny(n: Dim) -> bool:
     return isinstance(n, int) and 0 < n <= LARGEST_UNROLLED
 
 
-def _is_small(n: Dim) -> bool:
+def is_small(n: Dim) -> bool:
     return isinstance(n, int) and 0 < n <= LARGEST_LOOPED
 
 
@@ -40,12 +40,12 @@ def cholesky(a: SDVariable) -> SDVariable:
     n = a.sizes[-1]
     if is_tiny(n):
         return unrolled.cholesky(a)
-    return looped.cholesky(a) if _is_small(n) else lapack.CholeskyFactor().apply(a)[0]
+    return looped.cholesky(a) if is_small(n) else lapack.CholeskyFactor()(a.mT).mT
 
 
 def lu(a: SDVariable) -> Factors:
     a, n = stop_gradient(a), a.sizes[-1]
-    form = unrolled.lu if is_tiny(n) else looped.lu if _is_small(n) else lapack.LuFactors()
+    form = unrolled.lu if is_tiny(n) else looped.lu if is_small(n) else lapack.LuFactors()
     return Factors(*form(a))
 
 

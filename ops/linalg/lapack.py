@@ -65,7 +65,13 @@ def hermitian_spectrum(a: Array, vectors: bool) -> list[Array]:
     return [w, v.conj()] if vectors else [w]
 
 
-class CholeskyFactor(LibraryCall, Primitive):
+class SquareKernel(LibraryCall, Primitive):
+    """An op on square matrices that the compiler has code of its own for, if they are real."""
+
+
+class CholeskyFactor(SquareKernel):
+    """The upper factor, from the upper triangle."""
+
     op_name = "_cholesky_factor"
 
     def compute(self, *arrays: Any) -> Sequence[Array]:
@@ -73,13 +79,27 @@ class CholeskyFactor(LibraryCall, Primitive):
 
     @staticmethod
     def _factor(a: Array) -> list[Array]:
-        upper, failed_at = _routine("lapack", "potrf", a.dtype)(a.T, lower=False)
+        lower, failed_at = _routine("lapack", "potrf", a.dtype)(a.T, lower=True)
         if failed_at:
-            upper[...] = np.nan if np.isnan(upper[failed_at - 1, failed_at - 1]) else 0
-        return [upper.T]
+            lower[...] = np.nan if np.isnan(lower[failed_at - 1, failed_at - 1]) else 0
+        return [lower.T]
 
 
-class LuFactors(LibraryCall, Primitive):
+class SymmetricSubstitution(SquareKernel):
+    """The symmetric s for which u @ s has the upper triangle of g, for real, upper triangular u."""
+
+    op_name = "_symmetric_substitution"
+
+    def compute(self, *arrays: Any) -> Sequence[Array]:
+        u, g = arrays
+        inner = np.triu(np.triu(g) @ u.mT)
+        s = inner + np.triu(inner, 1).mT
+        for _ in range(2):
+            (s,) = Substitution(lower=False, adjoint=False, unit_diagonal=False).compute(u, s.mT)
+        return [s]
+
+
+class LuFactors(SquareKernel):
     """L and U in one matrix, the order of the rows, and the sign of that permutation."""
 
     op_name = "_lu_factors"

@@ -6,10 +6,12 @@ import numpy as np
 
 from samediff.errors import LinAlgError
 from samediff.graph.composite import Floating, composite
+from samediff.graph.dtypes import is_complex
 from samediff.graph.variable import SDVariable
 from samediff.ops.base.triangles import triangle
 from samediff.ops.dispatch import implements
 from samediff.ops.linalg import kernels
+from samediff.ops.linalg.lapack import SymmetricSubstitution
 from samediff.ops.linalg.matrices import (
     adjoint_of,
     by_triangle,
@@ -57,9 +59,27 @@ def _lower_cholesky(a: SDVariable) -> SDVariable:
 
 @_lower_cholesky.gradient
 def _(g: SDVariable, y: SDVariable, a: SDVariable) -> SDVariable:
-    inner = hermitian_from_lower(chain_left(adjoint_of(y), triangle(g, lower=True)))
-    both_triangles = _divide_back(y, adjoint_of(_divide_back(y, inner, lower=True)), lower=True)
-    return by_triangle(both_triangles, 0.5 * both_triangles.real)
+    g = triangle(g, lower=True)
+    if is_complex(y.dtype) or kernels.is_small(y.sizes[-1]):
+        inner = hermitian_from_lower(chain_left(adjoint_of(y), g))
+        both = _divide_back(y, adjoint_of(_divide_back(y, inner, lower=True)), lower=True)
+    else:
+        both = _divide_symmetric(y, g)
+    return by_triangle(both, 0.5 * both.real)
+
+
+@composite
+def _divide_symmetric(factor: SDVariable, g: SDVariable) -> SDVariable:
+    """The symmetric s for which s @ factor has the lower triangle of the gradient `g`."""
+    return keeping_zeros(g.mT, SymmetricSubstitution()(factor.mT, g.mT), (-2, -1))
+
+
+@_divide_symmetric.gradient
+def _(h: SDVariable, s: SDVariable, factor: SDVariable, **_: Any) -> tuple[SDVariable, SDVariable]:
+    for _side in range(2):
+        h = _divide_back(factor, h, lower=True, adjoint=False).mT
+    to_g = triangle(chain_left(factor, by_triangle(h + h.mT, h)), lower=True)
+    return -triangle(mutual_matmul(s, to_g, s.ndim), lower=True), to_g
 
 
 @composite

@@ -6,6 +6,7 @@ _FUNCTION = 24
 _ARITHMETIC = [f.op_class.op_name for f in vars(arithmetic).values() if hasattr(f, "op_class")]
 _WEIGHTS = dict.fromkeys([*_ARITHMETIC, "cast", "where", "fma"], 1) | {
     "after": 0,
+    "negative": 0,
     "chain_product": 2,
     "mutual_product": 3,
     "maximum": 3,

@@ -13,6 +13,8 @@ class Homes:
         self.fusion = fusion
         # The values that have been computed already.
         self.buffers: dict[SDVariable, Buffer] = {}
+        # Those that are in the first columns of a wider buffer, which only stages can read.
+        self.padded: dict[SDVariable, Buffer] = {}
         # Where a value is wanted in the end, so that it need not be copied there.
         self.destinations: dict[SDVariable, Buffer] = {}
         # Loop counters.

@@ -86,6 +86,8 @@ class Inliner:
             if buffer.shape != stored_shape(x):
                 index = split_index(index, stored_shape(x), buffer.shape)
             return Load(dtype, buffer, index, guard)
+        if x in homes.padded:
+            return Load(dtype, homes.padded[x], index, guard)
         assert x.creator is not None
         return self.compute(x.creator, index, guard)
 

@@ -12,16 +12,19 @@ from samediff.compiler.steps import (
     Call,
     Choose,
     Define,
+    Factorization,
     Program,
     Repeat,
     RuntimeCall,
     Stage,
     Step,
+    row_pitch,
 )
 from samediff.graph.dtypes import BOOL, is_complex
 from samediff.graph.function import DifferentialFunction
 from samediff.graph.sizes import Symbol, nominal
 from samediff.graph.variable import SDVariable
+from samediff.ops.linalg.lapack import SquareKernel
 from samediff.ops.primitives.control import Branch, Loop
 from samediff.ops.primitives.indexing import Check, Extent, Nonzero
 from samediff.ops.primitives.lists import ListOp
@@ -105,12 +108,26 @@ class _Block:
             self._homes.tokens[op] = token = Buffer(BOOL, (), pinned=True)
             self._steps.append(Assert(op, list(map(self._stager.whole, op.args[1:])), [token]))
         if not self._homes.fusion.is_lowered(op):
-            arguments = list(map(self._stager.whole, op.args))
-            results = [self._homes.settle(y, pinned=True) for y in op.outputs]
-            call = RuntimeCall if isinstance(op, ListOp | Nonzero) else Call
-            self._steps.append(call(op, arguments, results))
+            self._call(op, RuntimeCall if isinstance(op, ListOp | Nonzero) else Call)
         elif op.output in self._homes.fusion.stored:
             self._stager.store(op)
+
+    @_lower.register
+    def _(self, op: SquareKernel) -> None:
+        if is_complex(op.args[0].dtype):
+            return self._call(op, Call)
+        *batch, n, _ = op.args[0].sizes
+        matrices = [Buffer(x.dtype, (*batch, n, row_pitch(n)), pinned=True) for x in op.args]
+        for buffer, x in zip(matrices, op.args):
+            self._stager.assign(buffer, x)
+        self._homes.padded[op.outputs[0]] = matrices[-1]
+        others = [self._homes.settle(y, pinned=True) for y in op.outputs[1:]]
+        self._steps.append(Factorization(op, matrices[:-1], [matrices[-1], *others]))
+
+    def _call(self, op: DifferentialFunction, kind: type[Call]) -> None:
+        arguments = list(map(self._stager.whole, op.args))
+        results = [self._homes.settle(y, pinned=True) for y in op.outputs]
+        self._steps.append(kind(op, arguments, results))
 
     @_lower.register
     def _(self, op: Extent) -> None:

@@ -359,6 +359,30 @@ class RuntimeCall(Call):
     """An op that the run-time library carries out: Nonzero, or one on a TensorArray's list."""
 
 
+def row_pitch(n: Dim) -> Dim:
+    """An odd multiple of 8: room for whole vectors, and rows that use all sets of the cache."""
+    return (n + 7) // 16 * 16 + 8
+
+
+@dataclass(eq=False)
+class Factorization(Call):
+    """An op on square matrices that works in its first result, which starts as its last operand.
+
+    The rows of its matrices are `row_pitch` apart.
+    """
+
+    clock: int | None = None
+
+    @property
+    def reads(self) -> Sequence[Buffer]:
+        return [*super().reads, self.results[0].memory]
+
+    @property
+    def work(self) -> Dim:
+        shape = self.results[0].shape
+        return product(shape) * shape[-1]
+
+
 @dataclass
 class Program:
     steps: list[Step]

@@ -12,7 +12,7 @@ from samediff.compiler.llvm.kernel import CLOCKS
 from samediff.compiler.machine.codegen import object_files
 from samediff.compiler.pipeline import scheduled_program
 from samediff.compiler.printing import format_loops, format_program
-from samediff.compiler.steps import Program, Stage, all_stages
+from samediff.compiler.steps import Factorization, Program, Stage, all_stages, nested_steps
 from samediff.compiler.target import host
 from samediff.graph.dtypes import Array
 from samediff.graph.function import DifferentialFunction
@@ -95,9 +95,11 @@ def profile(plan: Plan, arrays: tuple[Array, ...], calls: int, careful: bool = F
     plan = simplify(Plan(plan.inputs, plan.results, {}, plan.conditions))
     program, target = _program(plan, careful), host()
     stages = all_stages(program)
-    for i, stage in enumerate(stages):
-        stage.clock = i
-    clocks, callbacks = np.zeros(len(stages) + 1, np.int64), _TimedCallbacks(plan)
+    factorizations = [s for s in nested_steps(program.all_steps) if isinstance(s, Factorization)]
+    timed: list[Stage | Factorization] = [*stages, *factorizations]
+    for i, step in enumerate(timed):
+        step.clock = i
+    clocks, callbacks = np.zeros(len(timed) + 1, np.int64), _TimedCallbacks(plan)
     with compiling.lock:
         files = object_files(emit_module(plan, program, target).parts(library().threads), target)
         run = bind(plan, files, callbacks, lambda _: None, {CLOCKS: clocks.ctypes.data})
@@ -111,6 +113,10 @@ def profile(plan: Plan, arrays: tuple[Array, ...], calls: int, careful: bool = F
     timings = [
         _timing(1e-9 * ns / calls, s.ops, format_loops(s.tiling, named=False))
         for s, ns in zip(stages, clocks)
+    ]
+    timings += [
+        _timing(1e-9 * ns / calls, [s.op], "blocks")
+        for s, ns in zip(factorizations, clocks[len(stages) :])
     ]
     timings += [_timing(spent / calls, [op], "NumPy") for op, spent in callbacks.seconds.items()]
     return Profile(seconds / calls, sorted(timings, key=lambda timing: -timing.seconds))

@@ -129,7 +129,7 @@ def _blas_threads():
 
 @pytest.mark.parametrize(("order", "threads"), [(100, 1), (2048, 2)])
 def test_blas_has_its_threads_only_for_large_matrices(sd, monkeypatch, order, threads):
-    x, seen = sd.placeholder("x", "float32", (order, order)), set()
+    x, seen = sd.placeholder("x", "complex64", (order, order)), set()
     f, eye = sd.function([x], np.linalg.cholesky(x)), np.eye(order, dtype=np.float32)
     f(eye)
     monkeypatch.setattr(CholeskyFactor, "compute", lambda _, a: seen.update(_blas_threads()) or a)
@@ -140,7 +140,7 @@ def test_blas_has_its_threads_only_for_large_matrices(sd, monkeypatch, order, th
 
 def test_blas_gets_its_threads_back_after_calls_that_overlap():
     sd = SameDiff()
-    x = sd.placeholder("x", "float32", (100, 100))
+    x = sd.placeholder("x", "complex64", (100, 100))
     f, eye = sd.function([x], np.linalg.cholesky(x)), np.eye(100, dtype=np.float32)
     f(eye)
     with threadpool_limits(2, "blas"), ThreadPoolExecutor(3) as pool:

@@ -142,13 +142,13 @@ def _wide_access(
 
 
 def transposed(rows: Sequence[Value]) -> list[Value]:
-    """The columns of a square of vectors: interleave the two halves, log2(n) times."""
+    """The columns of a square of vectors: swap blocks across the diagonal, of side 1, 2, 4..."""
     n, result = len(rows), list(rows)
-    low = [i // 2 + n * (i % 2) for i in range(n)]
-    high = [place + n // 2 for place in low]
-    for _ in range(n.bit_length() - 1):
-        pairs = zip(result[: n // 2], result[n // 2 :])
-        result = [a.shuffle(places, b) for a, b in pairs for places in (low, high)]
+    for side in (1 << power for power in range(n.bit_length() - 1)):
+        low = [n + lane - side if lane & side else lane for lane in range(n)]
+        for i in (i for i in range(n) if not i & side):
+            a, b = result[i], result[i + side]
+            result[i], result[i + side] = (a.shuffle([p + by for p in low], b) for by in (0, side))
     return result
 
 

@@ -48,7 +48,7 @@ def emit_kernel(module: Module, stage: Stage, inline: bool) -> Kernel:
 
 
 @contextmanager
-def _timed(builder: Builder, clock: int | None) -> Iterator[None]:
+def timed(builder: Builder, clock: int | None) -> Iterator[None]:
     def now() -> Value:
         time_spec = builder.scratch(2)
         builder.call(
@@ -85,7 +85,7 @@ class KernelEmitter:
         # Within a block of a product's terms: the loops over them, and whether an earlier one ran.
         self._terms: Terms = partial(self._loops.over, self._tiling.inner)
         self._follows_block: Value | None = None
-        with _timed(builder, stage.clock):
+        with timed(builder, stage.clock):
             if self._blocks and self._blocks.in_target:
                 self._product_by_blocks(self._blocks)
             else:

@@ -94,6 +94,10 @@ class Places:
             exact = (rough < IMPOSSIBLE_BYTES).select(exact, IMPOSSIBLE_BYTES) if atoms else exact
         return exact
 
+    def task_header(self) -> list[Value]:
+        """What every task's frame starts with."""
+        return [get_pointer(self.get(Whole.CONTEXT), Context.POOL), self.get(Whole.WORKSPACE)]
+
     # Memory.
 
     def address(self, buffer: Buffer) -> Value:

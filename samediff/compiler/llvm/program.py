@@ -6,9 +6,9 @@ from functools import singledispatchmethod
 from samediff.compiler.expressions import Buffer
 from samediff.compiler.llvm.bounds import verify_stacks
 from samediff.compiler.llvm.builder import Builder
+from samediff.compiler.llvm.factors import factorize
 from samediff.compiler.llvm.kernel import emit_kernel
-from samediff.compiler.llvm.library.interpreter import Context
-from samediff.compiler.llvm.library.records import get, get_pointer, put
+from samediff.compiler.llvm.library.records import get, put
 from samediff.compiler.llvm.library.workspace import IMPOSSIBLE_BYTES, Workspace
 from samediff.compiler.llvm.outside import call_library, call_python
 from samediff.compiler.llvm.places import Places, Status, Whole
@@ -18,6 +18,7 @@ from samediff.compiler.steps import (
     Call,
     Choose,
     Define,
+    Factorization,
     Once,
     Region,
     Repeat,
@@ -102,10 +103,11 @@ class ProgramEmitter:
     @_step.register
     def _(self, region: Region) -> None:
         task = emit_task(self._builder.module, region, self._program.threads)
-        pool = get_pointer(self._places.get(Whole.CONTEXT), Context.POOL)
-        arguments = self._arguments(task.buffers, task.symbols)
-        workspace = self._places.get(Whole.WORKSPACE)
-        start_tasks(task, [pool, workspace], arguments, self._places.get(region.tasks))
+        arguments, count = (
+            self._arguments(task.buffers, task.symbols),
+            self._places.get(region.tasks),
+        )
+        start_tasks(task, self._places.task_header(), arguments, count)
 
     @_step.register
     def _(self, repeat: Repeat) -> None:
@@ -186,7 +188,9 @@ class ProgramEmitter:
 
     @_step.register
     def _(self, call: Call) -> None:
-        if isinstance(call, RuntimeCall):
+        if isinstance(call, Factorization):
+            factorize(self._places, call)
+        elif isinstance(call, RuntimeCall):
             call_library(self._places, call)
         else:
             call_python(self._places, call, self._op_numbers[call.op])

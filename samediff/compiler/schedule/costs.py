@@ -136,6 +136,8 @@ class Estimate:
         is_reused = not load.axes >= self._passes.keys() and load.buffer is not self._stage.target
         if self._access_time(load) == 1 or not is_reused or not tiling.can_pack(load):
             return math.inf
+        if not self._nest.setting.may_pack:
+            return math.inf
         if load.is_constant:
             return 0
         time = 50 + 1.5 * math.prod(span.typical for span in tiling.spans if span.axis in load.axes)

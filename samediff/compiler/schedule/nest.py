@@ -24,6 +24,7 @@ class Setting:
     # Of the innermost loop of the graph around it: the expected steps, and the buffers that change.
     trips: int = 1
     changing: frozenset[Buffer] = frozenset()
+    may_pack: bool = True
 
     def within(self, trips: int, loop: Step) -> Setting:
         trips = max(trips, 1)
