@@ -2,7 +2,7 @@
 
 from samediff.ops.primitives import arithmetic
 
-_FUNCTION = 24
+FUNCTION_WEIGHT = 24
 _ARITHMETIC = [f.op_class.op_name for f in vars(arithmetic).values() if hasattr(f, "op_class")]
 _WEIGHTS = dict.fromkeys([*_ARITHMETIC, "cast", "where", "fma"], 1) | {
     "after": 0,
@@ -21,4 +21,4 @@ _WEIGHTS = dict.fromkeys([*_ARITHMETIC, "cast", "where", "fma"], 1) | {
 
 
 def weight_of(op_name: str) -> int:
-    return _WEIGHTS.get(op_name, _FUNCTION)
+    return _WEIGHTS.get(op_name, FUNCTION_WEIGHT)

@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Callable, Sequence
 from functools import reduce
+from itertools import batched
 
 from samediff.compiler.llvm.builder import Builder
 from samediff.compiler.llvm.values import Value
@@ -150,6 +151,13 @@ def transposed(rows: Sequence[Value]) -> list[Value]:
             a, b = result[i], result[i + side]
             result[i], result[i + side] = (a.shuffle([p + by for p in low], b) for by in (0, side))
     return result
+
+
+def joined(vectors: Sequence[Value]) -> Value:
+    """A power of two of vectors, end to end."""
+    while len(vectors) > 1:
+        vectors = [a.shuffle([*range(2 * a.lanes)], b) for a, b in batched(vectors, 2, strict=True)]
+    return vectors[0]
 
 
 def across_lanes(combine: Callable[[Value, Value], Value], x: Value) -> Value:

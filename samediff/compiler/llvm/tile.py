@@ -17,6 +17,7 @@ from samediff.compiler.expressions import (
     slope,
 )
 from samediff.compiler.llvm.addressing import (
+    joined,
     lanes_below,
     load_guarded,
     load_leading,
@@ -29,7 +30,7 @@ from samediff.compiler.llvm.addressing import (
 from samediff.compiler.llvm.builder import Builder
 from samediff.compiler.llvm.operations import OPERATIONS, cast
 from samediff.compiler.llvm.values import Value
-from samediff.compiler.schedule.tiling import Tiling
+from samediff.compiler.schedule.tiling import MOST_INTERLEAVED, Tiling
 from samediff.compiler.steps import Stage
 from samediff.graph.dtypes import BOOL, INT64
 from samediff.graph.sizes import Atom, Dim, substitute, terms_of
@@ -60,6 +61,10 @@ def turning_point(node: Expr, axis: Axis) -> int | None:
         return None
     rising, falling = axis.size - node.index, node.index + axis.size + 1
     return next((turn for turn in (rising, falling) if isinstance(turn, int)), None)
+
+
+def _key(node: Expr, point: Point) -> tuple[Any, ...]:
+    return node, *[(axis, d) for axis, d in point.items() if d and axis in node.axes]
 
 
 class Tile:
@@ -116,11 +121,26 @@ class Tile:
         return size_value(self._builder, size, value_of)
 
     def value(self, node: Expr, point: Point) -> Value:
-        key = (node, *[(axis, d) for axis, d in point.items() if d and axis in node.axes])
+        key = _key(node, point)
         if key not in self._values:
-            self._values[key] = self._computed(node, point)
+            if isinstance(node, Apply) and self._tiling.interleaved(node) > 1 and not self.previous:
+                self._interleave(node, point)
+            else:
+                self._values[key] = self._computed(node, point)
         value: Value = self._values[key]
         return value
+
+    def _interleave(self, node: Apply, point: Point) -> None:
+        """Compute a long function for several points as one wide vector. LLVM cuts that up so that
+        their instructions alternate, and the processor need not look far for independent ones."""
+        points = list(self.points([axis for axis in point if axis in node.axes]))
+        at = [_key(node, other) for other in points].index(_key(node, point))
+        count = min(MOST_INTERLEAVED, 1 << (len(points) ^ at).bit_length() - 1)
+        group, lanes = points[at - at % count :][:count], self._tiling.lanes
+        operands = (joined([self.value(x, p).spread(lanes) for p in group]) for x in node.arguments)
+        results = OPERATIONS[node.op](*operands)
+        for i, other in enumerate(group):
+            self._values[_key(node, other)] = results.shuffle([*range(i * lanes, (i + 1) * lanes)])
 
     def finished(self, finish: Expr, result: Value, point: Point) -> Value:
         self.previous = result

@@ -6,13 +6,15 @@ from typing import NamedTuple
 from samediff.compiler.expressions import Expr, Load
 from samediff.compiler.schedule.nest import Nest
 from samediff.compiler.schedule.rows import FIRST_LEVEL_CACHE
-from samediff.compiler.schedule.tiling import LARGEST_SHUFFLED_STRIDE, Span, Tiling
+from samediff.compiler.schedule.tiling import LARGEST_SHUFFLED_STRIDE, Span, Tiling, is_function
 from samediff.graph.sizes import nominal
 
 # How many independent sums keep the adders busy.
 LATENCY = 8
 # How many instructions the processor looks ahead, which hides the wait for short sums.
 _LOOKAHEAD = 96
+# By how much waiting lengthens an elementary function of a single vector.
+_IDLE_SHARE = 0.5
 # Memory comes at full speed only in runs of this many bytes.
 SHORTEST_RUN = 256
 
@@ -63,11 +65,15 @@ class Estimate:
         repeats = math.prod(self._passes[axis].trips for axis in around if axis not in node.axes)
         return repeats * self._product(node, "steps")
 
+    def _time_of(self, node: Expr) -> float:
+        idle = _IDLE_SHARE / self._tiling.interleaved(node) if is_function(node) else 0
+        return node.weight * (1 + idle)
+
     def time(self) -> float:
         """The busiest of arithmetic, memory access and the wait for sums, plus overheads."""
         stage, tiling, passes = self._stage, self._tiling, self._passes
         computed = (node for node in stage.nodes if not isinstance(node, Load))
-        arithmetic = sum(node.weight * self._runs(node) for node in computed)
+        arithmetic = sum(self._time_of(node) * self._runs(node) for node in computed)
         memory = packing = 0.0
         for load in stage.loads:
             runs, copying = self._runs(load), self._packing_time(load)

@@ -1,16 +1,20 @@
 """The order in which a temporary's axes are stored."""
 
+import math
 from collections import Counter
 
 from samediff.compiler.expressions import Axis, Load, Storage
 from samediff.compiler.schedule.regions import row_position
 from samediff.compiler.schedule.sweeps import WIDEST_NARROW_ROW
 from samediff.compiler.steps import Call, Program, Region, Stage, all_stages, nested_steps
-from samediff.graph.sizes import nominal, product, unknowns
+from samediff.graph.sizes import Shape, nominal, product, unknowns
 
 
 def follow_operands(program: Program) -> None:
-    """Lay out an elementwise result as its operand lies, so that neither is walked across."""
+    """Lay out an elementwise result as its operand lies, so that neither is walked across.
+
+    If it has no such operand and its last axis is too short for vectors, that goes further out.
+    """
     stages = all_stages(program)
     writers = Counter(stage.target for stage in stages)
     packed_for = {x.buffer for s in stages if s.sums_products for x in s.loads}
@@ -22,6 +26,9 @@ def follow_operands(program: Program) -> None:
         model = _model_load(stage)
         if model and len(set(axes) - {None}) == len(stage.axes):
             target.order = tuple(sorted(target.order, key=lambda i: -_distance(model, axes[i])))
+        elif _is_table_of_points(target.shape):
+            *outer, along, coordinate = target.order
+            target.order = (*outer, coordinate, along)
 
 
 def follow_sweeps(program: Program) -> None:
@@ -44,6 +51,11 @@ def follow_sweeps(program: Program) -> None:
                     others = tuple(i for i in buffer.order if i != at)
                     is_wide = nominal(product(buffer.shape[at + 1 :])) > WIDEST_NARROW_ROW
                     buffer.order = (at, *others) if is_wide else (*others, at)
+
+
+def _is_table_of_points(shape: Shape) -> bool:
+    *outer, along, last = (1, 1, *map(nominal, shape))
+    return math.prod(outer) > 1 and 1 < last <= WIDEST_NARROW_ROW and along >= 4 * last
 
 
 def _model_load(stage: Stage) -> Load | None:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from samediff.compiler.expressions import Apply, Axis, Buffer, Load, Position, walk
-from samediff.compiler.schedule.tiling import Span
+from samediff.compiler.schedule.tiling import Span, is_function
 from samediff.compiler.steps import Stage, Step
 from samediff.compiler.target import Target
 from samediff.graph.dtypes import BOOL, INT64
@@ -42,6 +42,7 @@ class Nest:
         # What is computed at each point, as opposed to once for each result.
         self.term = dict.fromkeys(walk([stage.value, *stage.place.parts]))
         self.weight = sum(node.weight for node in self.term)
+        self.has_function = any(map(is_function, self.term))
         self.term_loads = [node for node in self.term if isinstance(node, Load)]
         spans = [rows if rows and axis is rows.axis else Span.whole(axis) for axis in stage.axes]
         inner_axes = stage.reduced_axes | {stage.running}

@@ -7,7 +7,7 @@ from samediff.compiler.expressions import Axis, Position
 from samediff.compiler.schedule.costs import LATENCY, SHORTEST_RUN, Estimate
 from samediff.compiler.schedule.nest import Nest, Setting
 from samediff.compiler.schedule.rows import FIRST_LEVEL_CACHE
-from samediff.compiler.schedule.tiling import Span, Tiling
+from samediff.compiler.schedule.tiling import MOST_INTERLEAVED, Span, Tiling
 from samediff.compiler.steps import Stage
 from samediff.graph.sizes import nominal
 
@@ -72,6 +72,16 @@ def _mappings(nest: Nest, vector: Span | None, lanes: int) -> Iterator[Tiling]:
     vectors = -(-(vector.length or 0) // lanes)
     if 1 < vectors <= 4 and not nest.stage.target.panel:
         yield Tiling(outer, nest.inner, axis, lanes, {axis: vectors})
+    if nest.has_function and not nest.stage.target.panel and not nest.inner:
+        for count in (n for n in (2, MOST_INTERLEAVED) if n * lanes < vector.typical):
+            yield Tiling(outer, [], axis, lanes, {axis: count})
+        if (
+            vectors <= 4
+            and vector.length
+            and len(outer) > 1
+            and outer[-2].typical >= MOST_INTERLEAVED
+        ):
+            yield Tiling(outer, [], axis, lanes, {outer[-2].axis: MOST_INTERLEAVED})
     if lanes < 4 or nest.inner or nest.stage.updates:
         return
     # A square of rows can be read as vectors and transposed in registers.
@@ -139,6 +149,9 @@ def _tiled(
     elif tile < LATENCY // 2 and nest.weight < 16 and steps >= 16:
         ways = 1 << (LATENCY // 2 // tile).bit_length() - 1
         yield Tiling(outer, inner, axis, lanes, unroll | {last.axis: ways}, ways)
+    elif nest.has_function and tile < MOST_INTERLEAVED and steps >= 2 * MOST_INTERLEAVED:
+        for count in {2, MOST_INTERLEAVED // tile} - {1}:
+            yield Tiling(outer, inner, axis, lanes, unroll | {last.axis: count})
     elif nest.stage.sums_products and LATENCY <= tile < 2 * LATENCY and steps >= 512:
         # Beside so few multiply-adds, counting the steps would take a good part of the time.
         yield Tiling(outer, inner, axis, lanes, unroll | {last.axis: 4})

@@ -3,11 +3,19 @@
 import math
 from dataclasses import dataclass, field
 
-from samediff.compiler.expressions import Axis, Load
+from samediff.compiler.expressions import Axis, Expr, Load
 from samediff.graph.sizes import Dim, nominal
+from samediff.ops.primitives.weights import FUNCTION_WEIGHT
 
 # Strides up to this are loaded as one wide vector and shuffled.
 LARGEST_SHUFFLED_STRIDE = 4
+# With more vectors at once, a function would run out of registers.
+MOST_INTERLEAVED = 4
+
+
+def is_function(node: Expr) -> bool:
+    """Whether it is one long chain of instructions, each of which waits for the one before."""
+    return node.weight == FUNCTION_WEIGHT and node.dtype.kind == "f"
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,6 +94,12 @@ class Tiling:
         if span.quantum and span.quantum % width == 0 and span.axis is not self.vector:
             return span.excess % width or width
         return max(math.gcd(span.multiple, width) // self.step(span.axis), 1)
+
+    def interleaved(self, node: Expr) -> int:
+        """At how many vectors of a tile an elementary function is computed together."""
+        if not is_function(node) or self.lanes == 1 or self.vector not in node.axes:
+            return 1
+        return min(math.prod(n for a, n in self.unroll.items() if a in node.axes), MOST_INTERLEAVED)
 
     def can_pack(self, load: Load) -> bool:
         """A copy is indexed by the loops' own axes, which merging with a tile's rows would hide."""
