@@ -15,7 +15,8 @@ def fingerprint(
     """`buffers` and `symbols` are the kernel's parameters, in order."""
     tiling = stage.tiling
     assert tiling is not None
-    nodes = list(walk([stage.place, stage.value, *filter(None, [stage.finish])]))
+    ends = [x for s in stage.with_riders for x in (s.place, s.value, s.finish)]
+    nodes = list(walk(filter(None, ends)))
     numbers: dict[object, int] = {
         x: i for i, x in enumerate([*nodes, *buffers, *symbols, *stage.axes])
     }
@@ -39,8 +40,9 @@ def fingerprint(
         return numbers[span.axis], sizes(span.start, span.stop), span.multiple, span.most, passes
 
     shape = len(tiling.outer), numbers.get(tiling.vector), tiling.lanes, tiling.ways, tiling.hoists
-    roots = [numbers.get(x) for x in (stage.value, stage.finish, stage.alarm, *stage.ordered_axes)]
-    kind = stage.combine, stage.updates, stage.clock, sizes(*stage.bounds.values()), len(symbols)
+    roots = [numbers.get(x) for x in (*ends, stage.alarm, *stage.ordered_axes)]
+    modes = ((s.combine, s.updates) for s in stage.with_riders)
+    kind = *modes, stage.clock, sizes(*stage.bounds.values()), len(symbols)
     return (
         *map(described, nodes),
         *map(loop, tiling.spans),

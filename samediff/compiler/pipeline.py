@@ -5,6 +5,7 @@ from samediff.compiler.llvm.operations import OPERATIONS
 from samediff.compiler.lowering import lower
 from samediff.compiler.schedule.epilogues import join_epilogues
 from samediff.compiler.schedule.in_place import remove_copies
+from samediff.compiler.schedule.jamming import jam_stages
 from samediff.compiler.schedule.latency import shorten_steps
 from samediff.compiler.schedule.layouts import follow_operands, follow_sweeps
 from samediff.compiler.schedule.reads_first import put_reads_first
@@ -28,6 +29,7 @@ def scheduled_program(plan: Plan, target: Target, threads: int, careful: bool = 
     follow_sweeps(program)
     schedule(program, target, threads)
     remove_copies(program)
+    jam_stages(program, target)
     plan_scratch(program)
     if target.checked:
         add_bounds(program)

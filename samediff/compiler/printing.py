@@ -31,10 +31,7 @@ def _lines(steps: Sequence[Step], indent: str) -> Iterator[str]:
 
 def _heading(step: Step) -> str:
     if isinstance(step, Stage):
-        assignment = f"{step.combine or ''}{'+' * step.updates}="
-        return f"{format_loops(step.tiling)}: {step.place} {assignment} {step.value}" + (
-            f" then {step.finish}" if step.finish else ""
-        )
+        return f"{format_loops(step.tiling)}: {'; '.join(map(_assignment, step.with_riders))}"
     if isinstance(step, Region):
         return (
             f"in parallel, {step.rows} rows in tiles of {step.tile}"
@@ -45,6 +42,11 @@ def _heading(step: Step) -> str:
     if isinstance(step, Define):
         return f"define {step.symbol}"
     return f"call {step.op.op_name}" if isinstance(step, Call) else type(step).__name__.lower()
+
+
+def _assignment(stage: Stage) -> str:
+    sign = f"{stage.combine or ''}{'+' * stage.updates}="
+    return f"{stage.place} {sign} {stage.value}" + (f" then {stage.finish}" if stage.finish else "")
 
 
 def format_loops(tiling: Tiling | None, named: bool = True) -> str:

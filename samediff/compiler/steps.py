@@ -75,6 +75,8 @@ class Stage(Step):
     triangle: tuple[Axis, Axis] | None = None
     # A flag to set if a result is NaN, which here may come from a shortcut rather than the data.
     alarm: Buffer | None = None
+    # Other stages that run in its loops. Those that reduce do so over the same axes.
+    riders: Sequence[Stage] = ()
     # The primitives that it computes; or for a helper, that it prepares or completes.
     ops: Sequence[DifferentialFunction] = ()
     is_helper: bool = False
@@ -94,7 +96,12 @@ class Stage(Step):
 
     @cached_property
     def nodes(self) -> list[Expr]:
-        return list(walk([self.value, *self.place.parts, *filter(None, [self.finish])]))
+        roots = ((s.value, *s.place.parts, s.finish) for s in self.with_riders)
+        return list(walk(node for own in roots for node in own if node))
+
+    @property
+    def with_riders(self) -> list[Stage]:
+        return [*self.riders, self]
 
     @cached_property
     def loads(self) -> list[Load]:
@@ -144,7 +151,7 @@ class Stage(Step):
 
     @property
     def writes(self) -> Sequence[Buffer]:
-        return [self.target.memory]
+        return [stage.target.memory for stage in (self, *self.riders)]
 
     @cached_property
     def work(self) -> Dim:
@@ -202,7 +209,7 @@ class Region(Step):
 
     @property
     def writes(self) -> Sequence[Buffer]:
-        return [stage.target.memory for stage in self.stages]
+        return [buffer for stage in self.stages for buffer in stage.writes]
 
     @property
     def passes(self) -> Dim:
@@ -444,7 +451,7 @@ def symbols_of(step: Step) -> list[Atom]:
     spans = step.tiling.spans if step.tiling else []
     sizes = [axis.extent for axis in step.axes] + [n for s in spans for n in (s.start, s.stop)]
     sizes += step.bounds.values()
-    for node in (step.place, *step.nodes):
+    for node in (*(stage.place for stage in step.with_riders), *step.nodes):
         sizes += node.sizes
         sizes += [node.offset, *node.buffer.strides] if isinstance(node, Load) else ()
     return list(dict.fromkeys(a for n in sizes for a in unknowns(n) if isinstance(a, Symbol)))

@@ -382,3 +382,34 @@ def test_a_last_vector_that_overlaps_counts_each_element_once(columns):
         return [a.T @ b, a.sum(0), a.sum(1), added, np.exp(a)[:, ::-1] + b[:, :1], a.cumsum(0)]
 
     assert_executors_agree(build, (300, columns), (300, columns))
+
+
+def test_an_elementary_function_takes_several_vectors_at_once():
+    plan = plan_of(lambda sd, x: np.exp(x), LARGE)
+    (text,) = emit_module(plan, scheduled_program(plan, AVX2, 1), AVX2).parts()
+    assert "llvm.fma.v32f32" in text
+    assert_executors_agree(
+        lambda sd, x: [np.exp(x), np.sin(x).sum(1), np.tanh(x[:, :7])], (999, 53)
+    )
+
+
+def test_pairs_of_points_are_stored_with_the_coordinates_outside():
+    def build(sd, x):
+        return sd.gradients(np.exp(-((x[:, None] - x) ** 2).sum(-1)), [x])
+
+    targets = [stage.target for stage in all_stages(program_of(build, (300, 3)))]
+    assert {b.order for b in targets if b.shape == (300, 300, 3)} == {(0, 2, 1)}
+    assert_executors_agree(build, (300, 3))
+
+
+def test_stages_that_read_the_same_rows_share_a_region():
+    program = program_of(lambda sd, x: (x.min(), x.max()), LARGE)
+    assert len(steps_of(program, Region)) == 1
+
+
+def test_a_scatter_of_short_rows_is_not_shared_out_by_columns():
+    def build(sd, x):
+        return x.at[np.arange(20_000) * 7 % 3000].add(x[np.arange(20_000) % 3000] ** 2)
+
+    assert 3 not in [region.rows for region in steps_of(program_of(build, (3000, 3)), Region)]
+    assert_executors_agree(build, (3000, 3))

@@ -26,6 +26,7 @@ OPTIONAL_PASSES = [
     "put_reads_first",
     "form_sweeps",
     "remove_copies",
+    "jam_stages",
     "follow_sweeps",
 ]
 # With these in place of the compiler's thresholds, a small graph is treated as a large one is:

@@ -29,7 +29,9 @@ def test_every_op_has_a_row():
         if op.__module__.startswith("samediff.") and not _is_helper(op)
     }
     # Derivatives are slow to expand, and only those of these rows have primitives of their own.
-    differentiated = [case for case in CASES if re.match(r"det|checkpoint|eigvals\(", str(case))]
+    differentiated = [
+        case for case in CASES if re.match(r"det|checkpoint|cholesky|eigvals\(", str(case))
+    ]
     for case in [*(replace(case, order=0) for case in CASES), *differentiated]:
         built = Built(case, "numpy", [np.asarray(x) for x in case.inputs], open_sizes=False)
         missing -= built.op_names | {op.op_name for op in nested_ops(built.plan().ops)}

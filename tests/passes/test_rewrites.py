@@ -59,6 +59,16 @@ def test_only_the_recurrent_product_stays_in_each_loop():
     assert_executors_agree(recurrence, *shapes)
 
 
+@pytest.mark.parametrize("reverse", [False, True])
+def test_the_gradient_of_a_scans_rows_is_stacked(reverse):
+    def build(sd, h, xs):
+        final, _ = sd.scan(lambda h, x: (np.tanh(h * x), None), h, xs, reverse=reverse)
+        return sd.gradients(final, [xs])
+
+    assert "_scatter" not in op_names(build, (3,), (7, 3))
+    assert_executors_agree(build, (3,), (7, 3))
+
+
 def test_a_loop_keeps_neither_invariants_nor_unused_state():
     def build(sd, x, w):
         return sd.scan(lambda c, _: ((c[0] * np.exp(w), np.sin(c[1])), c[1]), (x, x), length=3)[0][

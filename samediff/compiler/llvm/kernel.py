@@ -94,13 +94,18 @@ class KernelEmitter:
     def _map(self) -> None:
         points = list(self.tile.points(self._outer))
         for point in points:
-            self._finish(point, self.tile.value(self._stage.value, point))
+            self._store_at(point)
         if self._stage.alarm:
             results = [self.tile.value(self._stage.value, point) for point in points]
             self._raise_alarm_on_nan(self._stage.alarm, points, results)
 
-    def _finish(self, point: Point, result: Value) -> None:
-        stage = self._stage
+    def _store_at(self, point: Point) -> None:
+        """All is read before anything is written, since a stage may be working in place."""
+        mappings = [stage for stage in self._stage.with_riders if not stage.reduced_axes]
+        for stage, result in [(s, self.tile.value(s.value, point)) for s in mappings]:
+            self._finish(stage, point, result)
+
+    def _finish(self, stage: Stage, point: Point, result: Value) -> None:
         if stage.finish is not None:
             result = self.tile.finished(stage.finish, result, point)
         result = result if result.dtype == stage.target.dtype else result.astype(stage.target.dtype)
@@ -123,7 +128,7 @@ class KernelEmitter:
             for point, variable in zip(points, carried):
                 self.tile.previous = variable.get()
                 variable.set(result := self.tile.value(stage.value, point))
-                self._finish(point, result)
+                self._finish(stage, point, result)
 
         self._loops.over(self._tiling.inner, step)
 
@@ -135,13 +140,14 @@ class KernelEmitter:
         # The operands along the last axis stay in registers, so it must be the tile's short side.
         order = sorted(self._outer, key=lambda axis: -self.tile.pieces[axis].count)
         points = list(self.tile.points(order))
-        parts = [[builder.variable(identity) for _ in range(tiling.ways)] for _ in points]
+        cells = [(s, point) for point in points for s in stage.with_riders if s.reduced_axes]
+        parts = [[builder.variable(identity) for _ in range(tiling.ways)] for _ in cells]
 
         def collected() -> list[Value]:
             return [reduce(combine, [part.get() for part in ways]) for ways in parts]
 
         def step() -> None:
-            self._accumulate(points, parts)
+            self._accumulate(cells, parts)
             for load in stage.loads:
                 if (ahead := next_panel(load, tiling)) is not None:
                     builder.prefetch(
@@ -152,7 +158,7 @@ class KernelEmitter:
             self._terms(step)
             results = collected()
         else:
-            totals = [builder.variable(identity.astype(FLOAT64)) for _ in points]
+            totals = [builder.variable(identity.astype(FLOAT64)) for _ in cells]
 
             def block(_: Value, terms: Terms) -> None:
                 terms(step)
@@ -168,8 +174,8 @@ class KernelEmitter:
         self.tile.forget()
         if stage.alarm:
             self._raise_alarm_on_nan(stage.alarm, points, results)
-        for point, result in zip(points, results):
-            self._finish(point, self._with_terms_from_tile(point, result))
+        for (reduction, point), result in zip(cells, results):
+            self._finish(reduction, point, self._with_terms_from_tile(point, result))
 
     def _with_terms_from_tile(self, point: Point, total: Value) -> Value:
         """The loop over a triangle's terms ends at the tile, whose own results are the rest."""
@@ -184,12 +190,14 @@ class KernelEmitter:
             total = a.fma(b, total)
         return total
 
-    def _accumulate(self, points: Sequence[Point], parts: Sequence[Sequence[Variable]]) -> None:
-        stage, tile, value = self._stage, self.tile, self._stage.value
+    def _accumulate(
+        self, cells: Sequence[tuple[Stage, Point]], parts: Sequence[Sequence[Variable]]
+    ) -> None:
+        tile = self.tile
         for turn, inner in enumerate(tile.points([span.axis for span in self._tiling.inner])):
             mask = tile.mask(inner)
-            for outer, ways in zip(points, parts):
-                point, part = outer | inner, ways[turn % len(ways)]
+            for (stage, outer), ways in zip(cells, parts):
+                point, part, value = outer | inner, ways[turn % len(ways)], stage.value
                 so_far = part.get()
                 if stage.sums_products and is_float(value.dtype):
                     a, b = (tile.value(x, point) for x in value.operands)
@@ -197,6 +205,8 @@ class KernelEmitter:
                 else:
                     updated = OPERATIONS[stage.combine or ""](so_far, tile.value(value, point))
                 part.set(updated if mask is None else mask.select(updated, so_far))
+                if stage is self._stage:
+                    self._store_at(point)
 
     def _product_by_blocks(self, blocks: Blocks) -> None:
         def block(is_not_first: Value, terms: Terms) -> None:

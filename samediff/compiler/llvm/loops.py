@@ -99,7 +99,9 @@ class Loops:
         stage = self._stage
         if count == 1 and any(x.buffer.panel for x in (stage.place, *stage.loads)):
             return False
-        rereads = not stage.reduced_axes and (stage.updates or stage.writes[0] in stage.reads)
+        rereads = (stage.updates and not stage.reduced_axes) or not {*stage.writes}.isdisjoint(
+            stage.reads
+        )
         is_large = nominal(stage.work) >= _LEAST_OVERLAPPED_WORK
         return is_large and not rereads and not self._builder.target.has_cheap_masks
 

@@ -70,6 +70,7 @@ def _key(node: Expr, point: Point) -> tuple[Any, ...]:
 class Tile:
     def __init__(self, builder: Builder, stage: Stage, tiling: Tiling) -> None:
         self._builder, self._stage, self._tiling = builder, stage, tiling
+        self._written = set(stage.writes)
         self.addresses: dict[Buffer, Value] = {}
         self.symbols: dict[Atom, Value] = {}
         self.pieces = {axis: Piece(builder.integer(0)) for axis in stage.axes}
@@ -123,7 +124,11 @@ class Tile:
     def value(self, node: Expr, point: Point) -> Value:
         key = _key(node, point)
         if key not in self._values:
-            if isinstance(node, Apply) and self._tiling.interleaved(node) > 1 and not self.previous:
+            if (
+                isinstance(node, Apply)
+                and self._tiling.interleaved(node) > 1
+                and not self._stage.triangle
+            ):
                 self._interleave(node, point)
             else:
                 self._values[key] = self._computed(node, point)
@@ -222,7 +227,7 @@ class Tile:
 
     def load(self, access: Load, point: Point, guard: Value | None = None) -> Value:
         builder, dtype, lanes = self._builder, access.dtype, self._tiling.lanes
-        constant = self._tiling.hoists and access.buffer.memory is not self._stage.target.memory
+        constant = self._tiling.hoists and access.buffer.memory not in self._written
         stride = self._stride(access, self._tiling.vector)
         if access.guard and access is not self._stage.place:  # The loops test that one.
             guard = self.value(access.guard, point)
@@ -266,7 +271,7 @@ class Tile:
         if stride is None or stride == 0:
             return self._builder.store(address, value)
         lanes, end = self._tiling.lanes, self._ending(point)
-        is_repeatable = not adds and access.buffer.memory not in self._stage.reads
+        is_repeatable = not adds and self._written.isdisjoint(self._stage.reads)
         if end is None or (end.overlap and is_repeatable):
             store_lanes(address, self.size(stride), value.spread(lanes), range(lanes))
         elif end.tail_length:

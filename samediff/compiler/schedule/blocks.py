@@ -32,7 +32,11 @@ def blocks_of(stage: Stage, tiling: Tiling) -> Blocks | None:
     is_float = stage.value.dtype.kind == "f"
     if stage.combine != "add" or not stage.reduced_axes or not is_float or stage.triangle:
         return None
-    if not stage.sums_products or all(span.axis is not tiling.vector for span in tiling.outer):
+    if (
+        not stage.sums_products
+        or stage.riders
+        or all(span.axis is not tiling.vector for span in tiling.outer)
+    ):
         return _cut(tiling, _BLOCK)
     for terms in (_terms_in_cache(stage, tiling), _BLOCK_OF_PRODUCTS):
         blocks = _cut(tiling, terms)

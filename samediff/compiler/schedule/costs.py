@@ -84,6 +84,8 @@ class Estimate:
                 memory += runs * self._access_time(load) * self._column_penalty(load)
         points = math.prod(p.steps for p in passes.values())
         results = points if stage.running else self._product(stage.place, "steps")
+        stored = (rider for rider in stage.riders if not rider.combine)
+        memory += sum(points * self._access_time(rider.place) for rider in stored)
         waiting = LATENCY * points / self._tile if stage.running else 0.0
         if stage.reduced_axes:
             arithmetic += 0 if stage.sums_products else points
@@ -116,7 +118,7 @@ class Estimate:
         return across_lanes + self._access_time(stage.place) * (2 + stage.updates)
 
     def _access_time(self, access: Load) -> float:
-        tiling, is_store = self._tiling, access is self._stage.place
+        tiling, is_store = self._tiling, any(access is s.place for s in self._stage.with_riders)
         stride = self._nest.stride(access, tiling.vector)
         if stride in (0, 1):
             return 1

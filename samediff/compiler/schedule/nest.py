@@ -37,10 +37,10 @@ class Nest:
     def __init__(self, stage: Stage, setting: Setting, rows: Span | None) -> None:
         self.stage, self.setting, self.rows = stage, setting, rows
         self.target = setting.target
-        self._accesses = [stage.place, *stage.loads]
+        self._accesses = [*(s.place for s in stage.with_riders), *stage.loads]
         self._strides = {(x, a): x.stride_along(a) for x in self._accesses for a in x.axes}
         # What is computed at each point, as opposed to once for each result.
-        self.term = dict.fromkeys(walk([stage.value, *stage.place.parts]))
+        self.term = dict.fromkeys(walk([*(s.value for s in stage.with_riders), *stage.place.parts]))
         self.weight = sum(node.weight for node in self.term)
         self.has_function = any(map(is_function, self.term))
         self.term_loads = [node for node in self.term if isinstance(node, Load)]
@@ -56,7 +56,7 @@ class Nest:
 
     def lanes(self, axis: Axis) -> int:
         """As many as fit a register, of the widest data that varies along `axis`."""
-        nodes = (node for node in (self.stage.place, *self.stage.nodes) if axis in node.axes)
+        nodes = (node for node in (*self._accesses, *self.stage.nodes) if axis in node.axes)
         # Indices do not narrow the vectors, unless they are read from memory.
         sizes = [x.dtype.itemsize for x in nodes if x.dtype != INT64 or isinstance(x, Load)]
         return self.target.vector_bytes // max([4, *sizes])

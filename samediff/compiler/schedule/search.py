@@ -28,6 +28,7 @@ def choose_tiling(stage: Stage, setting: Setting, rows: Span | None = None) -> T
             ):
                 best, least = tiling, total
     assert best is not None
+    best.code_price = price
     return best
 
 
@@ -105,10 +106,11 @@ def _rows_into_panels(nest: Nest, outer: list[Span]) -> dict[Axis, int]:
 def _reductions(nest: Nest, vector: Span | None, lanes: int) -> Iterator[Tiling]:
     """Tiles of results: some vectors along the vector axis, times some steps along another."""
     loads = nest.term_loads
-    shares_operands = nest.weight <= 6 and len(loads) >= 2
+    shares_operands = nest.weight <= 6 and len(loads) >= 2 and not nest.stage.riders
     # A multiply-add needs no register for its product.
     spare = 1 if nest.stage.sums_products and nest.target.has_fma else 2
     room = nest.target.registers - spare if shares_operands else LATENCY if nest.weight < 16 else 2
+    room = max(room // sum(bool(stage.combine) for stage in nest.stage.with_riders), 1)
     vectors = -(-vector.typical // lanes) if vector and vector in nest.outer else 1
     others = [span for span in nest.outer if span is not vector and span.typical > 1]
     if vector and nest.stride(nest.stage.place, vector.axis) not in (0, 1) and len(nest.outer) > 3:

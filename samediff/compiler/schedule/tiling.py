@@ -73,6 +73,8 @@ class Tiling:
     # Whether the values that the innermost loop does not change fit in registers.
     hoists: bool = True
     cost: float = 0.0
+    # What an instruction of code was taken to cost.
+    code_price: float = 0.0
 
     @property
     def spans(self) -> list[Span]:

@@ -1,7 +1,7 @@
 """Work moved out of loops, where many small ops become a single large one that fills vectors."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import count
 
 from samediff.autodiff.batching import Batcher
@@ -14,7 +14,7 @@ from samediff.graph.variable import SDVariable
 from samediff.ops.primitives.arithmetic import add, subtract
 from samediff.ops.primitives.control import Loop, has_size_from
 from samediff.ops.primitives.elementwise import Elementwise
-from samediff.ops.primitives.indexing import Gather, Iota, SizeValue, iota
+from samediff.ops.primitives.indexing import Gather, Iota, Scatter, SizeValue, iota
 from samediff.ops.primitives.movement import Broadcast, Movement, flipped
 from samediff.ops.primitives.reduction import Contract
 from samediff.ops.primitives.weights import weight_of
@@ -34,16 +34,24 @@ _HORIZON = 32
 def _rows_in_turn(x: SDVariable, scope: Scope) -> SDVariable | None:
     """The outer array whose row `step` is `x`, if the loop goes over all of its rows."""
     row = made_by(x, Gather)
-    if not row or len(row.args) != 2 or scope.steps is None:
+    if not row or len(row.args) != 2 or row.args[0].scope.is_inside(scope):
         return None
     array, index = row.args
-    if array.scope.is_inside(scope) or array.sizes[0] != scope.steps:
+    order = _order_of_turns(index, array.sizes[0], scope)
+    return order(array) if order else None
+
+
+def _order_of_turns(
+    index: SDVariable, rows: Dim, scope: Scope
+) -> Callable[[SDVariable], SDVariable] | None:
+    """If `index` goes over all the rows, up or down: what puts them in the order of the steps."""
+    if scope.steps is None or rows != scope.steps:
         return None
     if index is scope.step:
-        return array
+        return lambda array: array
     countdown = made_by(index, subtract)
-    if countdown and countdown.args[1] is scope.step:
-        return flipped(array, 0) if _size_in(countdown.args[0]) == scope.steps - 1 else None
+    if countdown and countdown.args[1] is scope.step and _size_in(countdown.args[0]) == rows - 1:
+        return lambda array: flipped(array, 0)
     return None
 
 
@@ -184,6 +192,8 @@ class _Afterward:
 
     def total(self, i: int) -> SDVariable | None:
         """The final value of state that only adds up terms. They are summed in another order."""
+        if (rows := self._rows_added(i)) is not None:
+            return self._loop.initial[i] + rows
         terms = [term for _, term in self._terms[i]]
         if terms and all(map(self._is_weight_gradient, terms)):
             summed = self._summed_product
@@ -195,6 +205,29 @@ class _Afterward:
         for step, term in self._terms[i]:
             result = step(result, summed(term))
         return result
+
+    def _rows_added(self, i: int) -> SDVariable | None:
+        """For state to which each step only adds a row of its own: the stack of those."""
+        loop, state, following = self._loop, self._loop.state[i], self._loop.next_state[i]
+        update = made_by(following, Scatter)
+        if (
+            not update
+            or update.mode != "add"
+            or len(update.args) != 3
+            or update.args[0] is not state
+        ):
+            return None
+        _, row, index = update.args
+        is_alone = self._uses[state] == self._uses[following] == 1
+        if (
+            not is_alone
+            or not loop.backward
+            or row.sizes != state.sizes[1:]
+            or not loop.can_stack(row)
+        ):
+            return None
+        order = _order_of_turns(index, state.sizes[0], self._scope)
+        return order(self._stored_stack(row)) if order else None
 
     def _split(
         self, values: Sequence[SDVariable]
