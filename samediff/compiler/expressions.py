@@ -185,16 +185,6 @@ class Buffer:
             total += index[self.order[-1]] // self.panel * (self.panel_length - self.panel)
         return sum((i * stride for i, stride in zip(index, self.strides)), total)
 
-    def stride_along(self, index: Sequence[Dim], axis: Axis) -> Dim | None:
-        """How far an access moves with each step along `axis`; None if it jumps about."""
-        total: Dim = 0
-        for i, stride in zip(index, self.strides):
-            rate = slope(i, axis)
-            if rate is None:
-                return None
-            total += rate * stride
-        return total
-
 
 @dataclass(frozen=True)
 class Window:
@@ -292,7 +282,22 @@ class Load(Expr):
         return self.buffer.offset(self.index)
 
     def stride_along(self, axis: Axis) -> Dim | None:
-        return self.buffer.stride_along(self.index, axis)
+        """How far it moves with each step along `axis`; None if it jumps about."""
+        rates = self._rates.get(axis, [])
+        if rates is None:
+            return None
+        strides = self.buffer.strides if rates else []
+        return sum((rate * strides[i] for i, rate in rates), 0)
+
+    @cached_property
+    def _rates(self) -> dict[Axis, list[tuple[int, Dim]] | None]:
+        """For each axis: the positions of the index that it moves, and by how much."""
+        found: dict[Axis, list[tuple[int, Dim]] | None] = {}
+        for i, index in enumerate(self.index):
+            for axis in axes_in([index]):
+                rate, so_far = slope(index, axis), found.get(axis, [])
+                found[axis] = None if rate is None or so_far is None else [*so_far, (i, rate)]
+        return found
 
     @property
     def is_constant(self) -> bool:

@@ -7,7 +7,7 @@ from samediff.compiler.expressions import Expr, Load
 from samediff.compiler.schedule.nest import Nest
 from samediff.compiler.schedule.rows import FIRST_LEVEL_CACHE
 from samediff.compiler.schedule.tiling import LARGEST_SHUFFLED_STRIDE, Span, Tiling, is_function
-from samediff.graph.sizes import nominal
+from samediff.graph.sizes import Dim, nominal
 
 # How many independent sums keep the adders busy.
 LATENCY = 8
@@ -42,11 +42,31 @@ def _passes(span: Span, tiling: Tiling) -> Passes:
     return Passes(trips, steps, unroll, unroll + count * bool(has_rest))
 
 
+def least_time(nest: Nest, vector: Span | None, lanes: int) -> float:
+    """No tiling with this vector axis takes less: the arithmetic at each point, and the stores."""
+    steps = {
+        s.axis: -(-s.typical // (lanes if s is vector else 1)) for s in nest.outer + nest.inner
+    }
+    everywhere = (x for x in nest.term if x.axes >= steps.keys() and not isinstance(x, Load))
+    results = math.prod(n for axis, n in steps.items() if axis in nest.stage.place.axes)
+    axis = vector.axis if vector else None
+    store = _strided_time(nest.stride(nest.stage.place, axis), lanes)
+    return 1.2 * sum(x.weight for x in everywhere) * math.prod(steps.values()) + 2 * store * results
+
+
+def _strided_time(stride: Dim | None, lanes: int) -> float:
+    if stride in (0, 1):
+        return 1
+    is_shuffled = isinstance(stride, int) and abs(stride) <= LARGEST_SHUFFLED_STRIDE
+    return 1 + 2 * abs(nominal(stride or 0)) if is_shuffled else 3 * lanes
+
+
 class Estimate:
     """Settles which loads `tiling` packs and whether it hoists, and gives time and code size."""
 
     def __init__(self, nest: Nest, tiling: Tiling) -> None:
         self._nest, self._tiling, self._stage = nest, tiling, nest.stage
+        self._access_times: dict[Load, float] = {}
         self._passes = {span.axis: _passes(span, tiling) for span in tiling.spans}
         self._looping = [axis for axis, passes in self._passes.items() if passes.trips > 1]
         self._tile = math.prod(self._passes[span.axis].unroll for span in tiling.outer)
@@ -55,14 +75,14 @@ class Estimate:
         tiling.hoists = held + self._tile * bool(tiling.inner) <= nest.target.registers - 2
 
     def _product(self, node: Expr, field: str) -> int:
-        return math.prod(getattr(p, field) for a, p in self._passes.items() if a in node.axes)
+        return math.prod([getattr(p, field) for a, p in self._passes.items() if a in node.axes])
 
     def _runs(self, node: Expr) -> int:
         """How often `node` is computed. It leaves the inner loops that it does not depend on."""
         around = self._looping if node in self._nest.term else []
         while self._tiling.hoists and around and around[-1] not in node.axes:
             around = around[:-1]
-        repeats = math.prod(self._passes[axis].trips for axis in around if axis not in node.axes)
+        repeats = math.prod([self._passes[axis].trips for axis in around if axis not in node.axes])
         return repeats * self._product(node, "steps")
 
     def _time_of(self, node: Expr) -> float:
@@ -110,7 +130,9 @@ class Estimate:
         unpacked = (x for x in stage.loads if x not in self._tiling.packed)
         loads = sum(copies(x) * self._access_time(x) for x in unpacked)
         work = sum(copies(node) * node.weight for node in stage.nodes)
-        return loads + work + copies(stage.place) * (1 + self._finish_time())
+        # Each result of a triangle also takes the terms from the earlier rows of its tile.
+        own_terms = 2 * self._passes[stage.triangle[0]].unroll if stage.triangle else 0
+        return loads + work + copies(stage.place) * (1 + self._finish_time() + own_terms)
 
     def _finish_time(self) -> float:
         tiling, stage = self._tiling, self._stage
@@ -118,15 +140,17 @@ class Estimate:
         return across_lanes + self._access_time(stage.place) * (2 + stage.updates)
 
     def _access_time(self, access: Load) -> float:
-        tiling, is_store = self._tiling, any(access is s.place for s in self._stage.with_riders)
-        stride = self._nest.stride(access, tiling.vector)
-        if stride in (0, 1):
-            return 1
-        if isinstance(stride, int) and abs(stride) <= LARGEST_SHUFFLED_STRIDE:
-            return 1 + 2 * abs(stride)
-        if not is_store and tiling.transposed_axis(access):
-            return 2 + math.log2(tiling.lanes)
-        return 3 * tiling.lanes
+        if access not in self._access_times:
+            tiling, stride = self._tiling, self._nest.stride(access, self._tiling.vector)
+            time = _strided_time(stride, tiling.lanes)
+            if (
+                time == 3 * tiling.lanes
+                and access in self._nest.term
+                and tiling.transposed_axis(access)
+            ):
+                time = 2 + math.log2(tiling.lanes)
+            self._access_times[access] = time
+        return self._access_times[access]
 
     def _column_penalty(self, load: Load) -> float:
         """For an array that is read just once, in narrow columns."""
@@ -141,10 +165,10 @@ class Estimate:
 
     def _packing_time(self, load: Load) -> float:
         tiling, rows = self._tiling, self._nest.rows
-        is_reused = not load.axes >= self._passes.keys() and load.buffer is not self._stage.target
-        if self._access_time(load) == 1 or not is_reused or not tiling.can_pack(load):
+        if self._access_time(load) == 1 or not self._nest.setting.may_pack:
             return math.inf
-        if not self._nest.setting.may_pack:
+        is_reused = not load.axes >= self._passes.keys() and load.buffer is not self._stage.target
+        if not is_reused or not tiling.can_pack(load):
             return math.inf
         if load.is_constant:
             return 0

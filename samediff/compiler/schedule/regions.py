@@ -18,6 +18,7 @@ _SMALL_RESULT = 2048
 _LARGEST_COPIED_RESULT = 1 << 16
 # Threads that write parts of a shorter row fetch each other's part too.
 _LONGEST_UNCUT_ROW = 8192
+_NARROWEST_CUT_ROW = 8
 _SHORTEST_OWNED_ROW = 32
 
 # A view of some memory, and its axis along which the rows lie.
@@ -95,7 +96,9 @@ def can_be_rows(stage: Stage, axis: Axis, threads: int) -> bool:
     if axis in stage.ordered_axes or any(isinstance(a, TaskCount) for a in unknowns(axis.extent)):
         return False
     if row_position(stage.place, axis) is not None:
-        return not (_scattered_row(stage) and nominal(axis.extent) < _LONGEST_UNCUT_ROW)
+        shortest = _LONGEST_UNCUT_ROW if _scattered_row(stage) else _NARROWEST_CUT_ROW
+        is_along_rows = _scattered_row(stage) or stage.place.stride_along(axis) == 1
+        return not (is_along_rows and len(stage.place.axes) > 1 and nominal(axis.extent) < shortest)
     # The total goes over the whole target, so the stage must be all that writes there.
     if not stage.combine or (not stage.updates and not stage.fills_target):
         return False

@@ -1,5 +1,6 @@
 """Settles the order of steps, the size of tiles, the layout of buffers, and each stage's loops."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -184,24 +185,33 @@ class Scheduler:
         lanes = self._target.vector_bytes // max(4, heaviest.value.dtype.itemsize)
         orders = {buffer: [i for i in buffer.order if i != at] for buffer, at in local.items()}
 
-        def arrange(rows_last: bool) -> tuple[float, list[Tiling]]:
+        def arrange(rows_last: bool) -> None:
             for buffer, at in local.items():
                 buffer.order = (*orders[buffer], at) if rows_last else (at, *orders[buffer])
             cut_rows(region, self._threads, lanes, rows_last)
             for buffer, at in local.items():
                 hold_one_tile(region, buffer, at)
-            tilings = [self._member_tiling(region, *m, setting) for m in region.members.items()]
+
+        def tiled(rows_last: bool, limit: float) -> tuple[float, list[Tiling]]:
+            """The cost of a row, and the tilings. It gives up once the cost is above `limit`."""
+            arrange(rows_last)
             rows = row_span(region, Axis(region.rows), self._threads).typical
             spills = rows * nominal(row_bytes(region)) > SECOND_LEVEL_CACHE
-            penalty = 1.15 + spills if rows_last else 1
-            return penalty * sum(tiling.cost + 30 for tiling in tilings) / rows, tilings
+            cost, tilings, scale = 0.0, [], (1.15 + spills if rows_last else 1) / rows
+            for stage, axis in region.members.items():
+                tilings.append(self._member_tiling(region, stage, axis, setting))
+                if (cost := cost + scale * (tilings[-1].cost + 30)) > limit:
+                    break
+            return cost, tilings
 
-        cost, tilings = arrange(rows_last=False)
+        cost, tilings = tiled(rows_last=False, limit=math.inf)
         has_vectors_of_rows = nominal(region.rows) >= lanes * self._threads
-        if not (has_vectors_of_rows and _wastes_lanes(region, tilings, lanes)):
-            return tilings
-        other_cost, other_tilings = arrange(rows_last=True)
-        return other_tilings if other_cost < cost else arrange(rows_last=False)[1]
+        if has_vectors_of_rows and _wastes_lanes(region, tilings, lanes):
+            other_cost, other_tilings = tiled(rows_last=True, limit=cost)
+            if other_cost < cost:
+                return other_tilings
+            arrange(rows_last=False)
+        return tilings
 
     def _local_buffers(self, region: Region) -> dict[Buffer, int]:
         """What only the region touches, with the position of its rows."""

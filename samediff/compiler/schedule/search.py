@@ -1,10 +1,10 @@
 """The tilings worth considering for a stage, and the choice among them."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from samediff.compiler.expressions import Axis, Position
-from samediff.compiler.schedule.costs import LATENCY, SHORTEST_RUN, Estimate
+from samediff.compiler.schedule.costs import LATENCY, SHORTEST_RUN, Estimate, least_time
 from samediff.compiler.schedule.nest import Nest, Setting
 from samediff.compiler.schedule.rows import FIRST_LEVEL_CACHE
 from samediff.compiler.schedule.tiling import MOST_INTERLEAVED, Span, Tiling
@@ -13,53 +13,58 @@ from samediff.graph.sizes import nominal
 
 _LARGEST_UNROLLED_BODY = 400
 
+# The tilings that have one vector axis and number of lanes.
+type Family = tuple[Span | None, int, Iterable[Tiling]]
+
 
 def choose_tiling(stage: Stage, setting: Setting, rows: Span | None = None) -> Tiling:
     """The tiling for which the time plus the price of the code is least."""
     nest, price = Nest(stage, setting, rows), setting.code_price
     best, least = None, math.inf
-    for tiling in _written_out(nest) if nest.is_tiny else _candidates(nest):
-        if price * math.prod(tiling.unroll.values()) < least:
-            guess = Estimate(nest, tiling)
-            tiling.cost = guess.time()
-            if (
-                tiling.cost < least
-                and (total := tiling.cost + price * guess.instructions()) < least
-            ):
-                best, least = tiling, total
+    for vector, lanes, tilings in _written_out(nest) if nest.is_tiny else _candidates(nest):
+        floor = least_time(nest, vector, lanes)
+        for tiling in tilings if floor < least else ():
+            if floor + price * math.prod(tiling.unroll.values()) < least:
+                guess = Estimate(nest, tiling)
+                tiling.cost = guess.time()
+                total = tiling.cost + (price * guess.instructions() if tiling.cost < least else 0)
+                if total < least:
+                    best, least = tiling, total
     assert best is not None
     best.code_price = price
     return best
 
 
-def _written_out(nest: Nest) -> Iterator[Tiling]:
+def _written_out(nest: Nest) -> Iterator[Family]:
     """Without loops and masks, every address is a constant, so buffers can become registers."""
     stage, lengths = nest.stage, {span.axis: span.typical for span in nest.outer + nest.inner}
-    yield Tiling(nest.outer, nest.inner, None, 1, lengths)
+    yield None, 1, [Tiling(nest.outer, nest.inner, None, 1, lengths)]
     for span in nest.outer:
         axis, lanes = span.axis, math.gcd(span.typical, nest.lanes(span.axis))
         in_order = all(nest.stride(x, axis) in (0, 1) for x in (stage.place, *stage.loads))
         by_position = any(isinstance(x, Position) and axis in x.axes for x in stage.nodes)
         if lanes > 1 and in_order and not by_position and axis in stage.place.axes:
             unroll = lengths | {axis: span.typical // lanes}
-            yield Tiling(nest.outer, nest.inner, axis, lanes, unroll)
+            yield span, lanes, [Tiling(nest.outer, nest.inner, axis, lanes, unroll)]
 
 
-def _candidates(nest: Nest) -> Iterator[Tiling]:
+def _candidates(nest: Nest) -> Iterator[Family]:
+    """The likeliest first, so that more of the others can be ruled out."""
     stage, panel = nest.stage, nest.stage.target.panel
     tilings = _reductions if stage.reduced_axes else _mappings
-    for span in nest.outer + nest.inner:
+    for span in [*nest.outer[::-1], *nest.inner[::-1]]:
         if stage.triangle and span.axis in stage.triangle:
             continue
         widest = nest.lanes(span.axis)
         lanes = min(widest, 1 << ((span.most or widest) - 1).bit_length())
         stride = nest.stride(stage.place, span.axis)
         if panel:  # No vector may straddle two panels.
-            yield from tilings(nest, span, math.gcd(lanes, panel)) if stride == 1 else ()
+            if stride == 1:
+                yield span, math.gcd(lanes, panel), tilings(nest, span, math.gcd(lanes, panel))
         elif span.axis in stage.reduced_axes or (stride not in (0, None) and span in nest.outer):
-            yield from tilings(nest, span, lanes)
+            yield span, lanes, tilings(nest, span, lanes)
     if not panel:
-        yield from tilings(nest, None, 1)
+        yield None, 1, tilings(nest, None, 1)
 
 
 def _mappings(nest: Nest, vector: Span | None, lanes: int) -> Iterator[Tiling]:

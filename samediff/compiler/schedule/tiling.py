@@ -111,7 +111,8 @@ class Tiling:
 
     def transposed_axis(self, load: Load) -> Axis | None:
         """The unrolled axis along which `load` can be read as a square of vectors."""
-        if self.inner or load.guard or not self.vector or load.stride_along(self.vector) is None:
+        square = [a for a, n in self.unroll.items() if n == self.lanes and a is not self.vector]
+        if not square or self.inner or load.guard or not self.vector:
             return None
-        square = (a for a, n in self.unroll.items() if n == self.lanes and a is not self.vector)
-        return next((axis for axis in square if load.stride_along(axis) == 1), None)
+        is_even = load.stride_along(self.vector) is not None
+        return next((axis for axis in square if is_even and load.stride_along(axis) == 1), None)

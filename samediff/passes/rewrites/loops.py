@@ -50,8 +50,9 @@ def _order_of_turns(
     if index is scope.step:
         return lambda array: array
     countdown = made_by(index, subtract)
-    if countdown and countdown.args[1] is scope.step and _size_in(countdown.args[0]) == rows - 1:
-        return lambda array: flipped(array, 0)
+    if countdown and _size_in(countdown.args[0]) == rows - 1:
+        back = _order_of_turns(countdown.args[1], rows, scope)
+        return back and (lambda array: back(flipped(array, 0)))
     return None
 
 
