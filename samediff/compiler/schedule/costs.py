@@ -101,7 +101,12 @@ class Estimate:
                 tiling.packed.append(load)
                 memory, packing = memory + runs, packing + copying
             else:
-                memory += runs * self._access_time(load) * self._column_penalty(load)
+                memory += (
+                    runs
+                    * self._access_time(load)
+                    * self._column_penalty(load)
+                    * self._crowding(load)
+                )
         points = math.prod(p.steps for p in passes.values())
         results = points if stage.running else self._product(stage.place, "steps")
         stored = (rider for rider in stage.riders if not rider.combine)
@@ -162,6 +167,14 @@ class Estimate:
             return 1
         is_cached = self._product(load, "steps") * tiling.lanes * itemsize <= FIRST_LEVEL_CACHE
         return 1 if is_cached else max(SHORTEST_RUN / (tiling.width(tiling.vector) * itemsize), 1)
+
+    def _crowding(self, load: Load) -> float:
+        """Rows that are whole pages apart all fall in one set of the cache."""
+        for axis, rows in self._tiling.unroll.items():
+            stride = self._nest.stride(load, axis) if rows > 4 else None
+            if stride and isinstance(stride, int) and stride * load.dtype.itemsize % 4096 == 0:
+                return rows / 4
+        return 1
 
     def _packing_time(self, load: Load) -> float:
         tiling, rows = self._tiling, self._nest.rows

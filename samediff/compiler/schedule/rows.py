@@ -118,7 +118,11 @@ def row_span(region: Region, axis: Axis, threads: int) -> Span:
 
 
 def hold_one_tile(region: Region, buffer: Buffer, axis: int) -> None:
-    buffer.storage, buffer.window = Storage.PRIVATE, Window(axis, region.first.size, region.tile)
+    """Lines of rows that are a large power of two long would compete for the same cache sets."""
+    rows, is_innermost = region.tile, buffer.order[-1] == axis and not buffer.panel
+    if is_innermost and isinstance(rows, int) and rows * buffer.dtype.itemsize % 1024 == 0:
+        rows += LINE // buffer.dtype.itemsize
+    buffer.storage, buffer.window = Storage.PRIVATE, Window(axis, region.first.size, rows)
 
 
 def row_bytes(region: Region) -> Dim:

@@ -206,7 +206,7 @@ class Scheduler:
 
         cost, tilings = tiled(rows_last=False, limit=math.inf)
         has_vectors_of_rows = nominal(region.rows) >= lanes * self._threads
-        if has_vectors_of_rows and _wastes_lanes(region, tilings, lanes):
+        if has_vectors_of_rows and _wastes_lanes(region, tilings, lanes, self._threads):
             other_cost, other_tilings = tiled(rows_last=True, limit=cost)
             if other_cost < cost:
                 return other_tilings
@@ -225,9 +225,9 @@ class Scheduler:
         }
 
 
-def _wastes_lanes(region: Region, tilings: Sequence[Tiling], lanes: int) -> bool:
+def _wastes_lanes(region: Region, tilings: Sequence[Tiling], lanes: int, threads: int) -> bool:
     """Whether the loops cost much more than their work would in full vectors."""
-    rows = row_span(region, Axis(region.rows), 1).typical
+    rows = row_span(region, Axis(region.rows), threads).typical
     has_temporaries = any(s.target.window and len(s.target.shape) > 1 for s in region.members)
     ideal = nominal(region.work_of_pass) / max(nominal(region.rows), 1) * rows / lanes
     return has_temporaries and sum(tiling.cost for tiling in tilings) > 1.2 * ideal
