@@ -117,10 +117,13 @@ class Inliner:
         return Apply(dtype, name, operands)
 
     def _sum(self, op: Elementwise, a: Expr, b: Expr) -> Expr:
-        """Only a product with no other use is fused, so that a value never has two roundings."""
-        dtype, negate = a.dtype, op.op_name == "subtract"
-        for side, (product, other) in enumerate([(a, b), (b, a)]):
-            x = op.args[side]
+        """Only a product with no other use is fused, so that a value never has two roundings.
+
+        Of two, it is the one that is ready later.
+        """
+        dtype, negate, waits = a.dtype, op.op_name == "subtract", self._homes.fusion.waits
+        for side in sorted((0, 1), key=lambda side: -waits.get(op.args[side], -1)):
+            x, product, other = op.args[side], (a, b)[side], (b, a)[side]
             alone = len(self._homes.fusion.users[x]) == 1 and a is not b
             if alone and isinstance(product, Apply) and made_by(x, multiply):
                 terms = [*product.arguments, other]

@@ -3,6 +3,7 @@
 from samediff.compiler.llvm.entry import emit_module
 from samediff.compiler.llvm.operations import OPERATIONS
 from samediff.compiler.lowering import lower
+from samediff.compiler.schedule.alarms import defer_alarms
 from samediff.compiler.schedule.epilogues import join_epilogues
 from samediff.compiler.schedule.in_place import remove_copies
 from samediff.compiler.schedule.jamming import jam_stages
@@ -23,6 +24,7 @@ def scheduled_program(plan: Plan, target: Target, threads: int, careful: bool = 
     join_epilogues(program)
     if not careful:
         shorten_steps(program)
+        defer_alarms(program)
     follow_operands(program)
     put_reads_first(program)
     form_sweeps(program, threads)

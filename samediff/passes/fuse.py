@@ -88,8 +88,16 @@ class Fusion:
         }
         self._cost: dict[SDVariable, float] = {}
         self._is_free: set[SDVariable] = set()
+        # How long each value waits for the state of its loop, if it does.
+        self.waits: dict[SDVariable, int] = {
+            x: 0 for op in ops if isinstance(op, Loop) for x in op.state
+        }
         for op in ops:
             self._estimate(op)
+            if waits := [self.waits[x] for x in op.args if x in self.waits]:
+                self.waits |= dict.fromkeys(
+                    op.outputs, max(waits) + weight_of(op.op_name) * isinstance(op, Elementwise)
+                )
         self.stored: set[SDVariable] = set()
         # For each inlined value: the places where it is evaluated, and how deep down.
         self._contexts: dict[SDVariable, set[Any]] = {y: {None} for y in plan.results}

@@ -413,3 +413,28 @@ def test_a_scatter_of_short_rows_is_not_shared_out_by_columns():
 
     assert 3 not in [region.rows for region in steps_of(program_of(build, (3000, 3)), Region)]
     assert_executors_agree(build, (3000, 3))
+
+
+def test_a_large_product_does_not_share_out_an_odd_few_images():
+    def build(sd, x, w):
+        return sd.cnn.conv2d(x, w, padding="same", data_format="NHWC")
+
+    program = program_of(build, (3, 14, 14, 48), (3, 3, 48, 72))
+    regions = (r for r in steps_of(program, Region) if any(s.sums_products for s in r.members))
+    assert [region.rows % 2 for region in regions] == [0]
+
+
+def test_tiny_rows_that_exceed_a_vector_still_use_vectors():
+    def build(sd, h):
+        return sd.scan(lambda h, _: (h * h + 1, None), h, length=50)[0]
+
+    (loop,) = steps_of(program_of(build, (37,)), Repeat)
+    assert [(s.tiling.lanes, s.tiling.has_loops) for s in loop.body] == [(8, False)]
+
+
+def test_terms_that_share_a_divisor_are_divided_once():
+    program = program_of(lambda sd, x, s: sd.gradients(np.sin(x / s), [s]), (50, 40), (50, 1))
+    quotients = [
+        x for s in all_stages(program) for x in s.nodes if "quotient" in getattr(x, "op", "")
+    ]
+    assert [len(x.axes) for x in quotients] in ([0], [1])

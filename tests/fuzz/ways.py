@@ -22,6 +22,7 @@ from tests.targets import AARCH64, TARGETS, WIDE
 OPTIONAL_PASSES = [
     "join_epilogues",
     "shorten_steps",
+    "defer_alarms",
     "follow_operands",
     "put_reads_first",
     "form_sweeps",

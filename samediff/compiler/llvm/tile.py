@@ -67,6 +67,11 @@ def _key(node: Expr, point: Point) -> tuple[Any, ...]:
     return node, *[(axis, d) for axis, d in point.items() if d and axis in node.axes]
 
 
+def _is_always_inside(access: Load) -> bool:
+    pairs = zip(access.index, access.buffer.shape)
+    return all(isinstance(i, int) and isinstance(n, int) and 0 <= i < n for i, n in pairs)
+
+
 class Tile:
     def __init__(self, builder: Builder, stage: Stage, tiling: Tiling) -> None:
         self._builder, self._stage, self._tiling = builder, stage, tiling
@@ -235,6 +240,10 @@ class Tile:
             if not guard.number:
                 return builder.constant(0, dtype)
             guard = None
+        if guard and _is_always_inside(access):  # Choosing its address would keep it in memory.
+            return guard.select(
+                builder.load(self._address(access, point), dtype, 1, None, constant), 0
+            )
         if stride == 0:
             scalar = builder.load(
                 self._address(access, point), dtype, 1, guard and guard.any(), constant

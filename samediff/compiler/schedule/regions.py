@@ -20,6 +20,8 @@ _LARGEST_COPIED_RESULT = 1 << 16
 _LONGEST_UNCUT_ROW = 8192
 _NARROWEST_CUT_ROW = 8
 _SHORTEST_OWNED_ROW = 32
+_LEAST_BALANCE = 0.85
+_LEAST_BALANCED_WORK = 4_000_000
 
 # A view of some memory, and its axis along which the rows lie.
 Rows = tuple[Buffer, int]
@@ -95,6 +97,8 @@ def can_be_rows(stage: Stage, axis: Axis, threads: int) -> bool:
     """Whether different values of `axis` write to different places, or can be summed afterward."""
     if axis in stage.ordered_axes or any(isinstance(a, TaskCount) for a in unknowns(axis.extent)):
         return False
+    if _has_fairer_axis(stage, axis, threads):
+        return False
     if row_position(stage.place, axis) is not None:
         shortest = _LONGEST_UNCUT_ROW if _scattered_row(stage) else _NARROWEST_CUT_ROW
         is_along_rows = _scattered_row(stage) or stage.place.stride_along(axis) == 1
@@ -107,6 +111,14 @@ def can_be_rows(stage: Stage, axis: Axis, threads: int) -> bool:
     terms = nominal(product(a.extent for a in stage.axes)) / max(result, 1)
     enough = threads * (256 if stage.sums_products else 1 if _scattered_row(stage) else 8)
     return result <= _SMALL_RESULT or (terms >= enough and result <= _LARGEST_COPIED_RESULT)
+
+
+def _has_fairer_axis(stage: Stage, axis: Axis, threads: int) -> bool:
+    """A large product would lose more to idle threads than it gains from its neighbours."""
+    if not stage.sums_products or balance(axis.extent, threads) >= _LEAST_BALANCE:
+        return False
+    others = (a for a in stage.place.axes if balance(a.extent, threads) >= _LEAST_BALANCE)
+    return estimated_work(stage) >= _LEAST_BALANCED_WORK and any(others)
 
 
 def balance(rows: Dim, threads: int) -> float:

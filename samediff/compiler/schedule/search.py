@@ -36,15 +36,16 @@ def choose_tiling(stage: Stage, setting: Setting, rows: Span | None = None) -> T
 
 
 def _written_out(nest: Nest) -> Iterator[Family]:
-    """Without loops and masks, every address is a constant, so buffers can become registers."""
+    """Without loops, every address is a constant, so buffers can become registers."""
     stage, lengths = nest.stage, {span.axis: span.typical for span in nest.outer + nest.inner}
     yield None, 1, [Tiling(nest.outer, nest.inner, None, 1, lengths)]
     for span in nest.outer:
-        axis, lanes = span.axis, math.gcd(span.typical, nest.lanes(span.axis))
+        axis, widest = span.axis, nest.lanes(span.axis)
+        lanes = widest if span.typical > widest else math.gcd(span.typical, widest)
         in_order = all(nest.stride(x, axis) in (0, 1) for x in (stage.place, *stage.loads))
         by_position = any(isinstance(x, Position) and axis in x.axes for x in stage.nodes)
         if lanes > 1 and in_order and not by_position and axis in stage.place.axes:
-            unroll = lengths | {axis: span.typical // lanes}
+            unroll = lengths | {axis: -(-span.typical // lanes)}
             yield span, lanes, [Tiling(nest.outer, nest.inner, axis, lanes, unroll)]
 
 
