@@ -429,7 +429,7 @@ def test_tiny_rows_that_exceed_a_vector_still_use_vectors():
         return sd.scan(lambda h, _: (h * h + 1, None), h, length=50)[0]
 
     (loop,) = steps_of(program_of(build, (37,)), Repeat)
-    assert [(s.tiling.lanes, s.tiling.has_loops) for s in loop.body] == [(8, False)]
+    assert [(s.tiling.lanes, *s.tiling.unroll.values()) for s in loop.body] == [(8, 5)]
 
 
 def test_terms_that_share_a_divisor_are_divided_once():
