@@ -438,3 +438,12 @@ def test_terms_that_share_a_divisor_are_divided_once():
         x for s in all_stages(program) for x in s.nodes if "quotient" in getattr(x, "op", "")
     ]
     assert [len(x.axes) for x in quotients] in ([0], [1])
+
+
+def test_work_on_feeds_alone_is_worth_threads_sooner():
+    def pace_for_work(build):
+        (region,) = steps_of(program_of(build, (1000, 40)), Region)
+        return region.pace / region.work
+
+    assert pace_for_work(lambda sd, x: (x * x + x).sum()) == 3
+    assert pace_for_work(lambda sd, x: x * x + x) == 1

@@ -8,6 +8,7 @@ from itertools import groupby
 
 from samediff.compiler.expressions import Axis, Buffer, Storage
 from samediff.compiler.schedule.nest import Setting
+from samediff.compiler.schedule.pace import set_paces
 from samediff.compiler.schedule.packing import Pack, with_packs
 from samediff.compiler.schedule.regions import (
     LEAST_WORK,
@@ -38,15 +39,13 @@ from samediff.compiler.steps import (
     symbols_of,
 )
 from samediff.compiler.target import Target
-from samediff.graph.sizes import NOMINAL_SIZE, min_size, nominal
+from samediff.graph.sizes import NOMINAL_SIZE, nominal
 
 # To be worth compiling, 1% more code must save this many percent of the running time.
 _CODE_TRADE_OFF = 0.15
 _TYPICAL_INSTRUCTIONS = 60
 # Loading LLVM and linking take as long as compiling this many stages.
 _FIXED_STAGES = 30
-# Threads that take short steps side by side keep fetching each other's part of the stacks.
-_MOST_COUNTED_PASSES = 6
 # For code that runs only once, an instruction takes as long to compile as this many to run.
 _RUN_ONCE_PRICE = 50_000
 # The most bytes, over all tasks, of an operand that each task packs for itself.
@@ -89,7 +88,7 @@ class Scheduler:
     def block(self, steps: Sequence[Step], setting: Setting) -> list[Step]:
         formed = form_regions(steps, self._threads)
         for _, run in groupby(formed, lambda step: step.defines_sizes):
-            _keep_pace([step for step in run if isinstance(step, Region)])
+            set_paces({s: self._local_buffers(s) for s in run if isinstance(s, Region)})
         return [done for step in formed for done in self._step(step, setting)]
 
     def _step(self, step: Step, setting: Setting) -> list[Step]:
@@ -231,12 +230,3 @@ def _wastes_lanes(region: Region, tilings: Sequence[Tiling], lanes: int, threads
     has_temporaries = any(s.target.window and len(s.target.shape) > 1 for s in region.members)
     ideal = nominal(region.work_of_pass) / max(nominal(region.rows), 1) * rows / lanes
     return has_temporaries and sum(tiling.cost for tiling in tilings) > 1.2 * ideal
-
-
-def _keep_pace(regions: Sequence[Region]) -> None:
-    """Regions over the same rows use equally many threads, so that each finds its rows in cache."""
-    for region in regions:
-        region.pace = region.work_of_pass * min_size(region.passes, _MOST_COUNTED_PASSES)
-    heaviest = {r.rows: r.pace for r in sorted(regions, key=lambda region: nominal(region.pace))}
-    for region in regions:
-        region.pace = heaviest[region.rows]
