@@ -216,5 +216,50 @@ def matrix_cube(rng, n=701):
     return loss, [normal(rng, n, n, scale=0.03)], []
 
 
+def biquad(rng, steps=20_011):
+    """A second-order filter, whose steps are a few multiply-adds."""
+
+    def loss(fw, p, zero, xs):
+        def step(carry, x):
+            first, second, total = carry
+            y = p[0] * x + first
+            return p[1] * x - p[3] * y + second, p[2] * x - p[4] * y, total + y * y
+
+        return fw.fold(step, (zero, zero, zero), xs)[2]
+
+    return loss, [np.array([0.2, 0.3, 0.1, -0.5, 0.2])], [np.array(0.0), normal(rng, steps)]
+
+
+def springs(rng, points=3_001, edges=17_011):
+    def loss(fw, x, start, end, rest):
+        lengths = fw.xp.sqrt(fw.xp.sum((x[start] - x[end]) ** 2, axis=1) + 1e-9)
+        return fw.xp.sum((lengths - rest) ** 2)
+
+    ends = [rng.integers(points, size=edges) for _ in range(2)]
+    return loss, [normal(rng, points, 3)], [*ends, rng.uniform(size=edges)]
+
+
+def kriging(rng, n=211, d=3):
+    """The marginal likelihood of a Gaussian process."""
+
+    def loss(fw, log_lengths, log_noise, x, y, eye):
+        xp = fw.xp
+        z = x * xp.exp(-log_lengths)
+        kernel = xp.exp(-0.5 * xp.sum((z[:, None] - z) ** 2, axis=2)) + xp.exp(log_noise) * eye
+        factor = xp.linalg.cholesky(kernel)
+        return 0.5 * xp.sum(fw.solve_lower(factor, y) ** 2) + xp.sum(xp.log(xp.diagonal(factor)))
+
+    data = [normal(rng, n, d), normal(rng, n, 1), np.eye(n)]
+    return loss, [normal(rng, d, scale=0.1), np.array(-1.0)], data
+
+
+def solve(rng, n=151):
+    def loss(fw, a, b):
+        return fw.xp.sum(fw.xp.linalg.solve(a, b) ** 2)
+
+    return loss, [normal(rng, n, n) + 20 * np.eye(n), normal(rng, n, 3)], []
+
+
 WORKLOADS = [hierarchical, garch, hmm, kalman, lennard_jones, spectrum, factorization, pinn]
 WORKLOADS += [gaussian, gru, resnet, sinkhorn, egarch, ensemble, matrix_cube]
+WORKLOADS += [biquad, springs, kriging, solve]

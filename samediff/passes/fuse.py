@@ -86,6 +86,7 @@ class Fusion:
             *plan.results,
             *(y for op in ops if isinstance(op, Loop) for y in op.next_state),
         }
+        self._updated = {op.args[0] for op in ops if isinstance(op, Scatter)}
         self._cost: dict[SDVariable, float] = {}
         self._is_free: set[SDVariable] = set()
         # How long each value waits for the state of its loop, if it does.
@@ -182,8 +183,7 @@ class Fusion:
 
     def _may_be_overwritten(self, x: SDVariable) -> bool:
         """Whether it is a loop's state, or a step of the way to the next one."""
-        is_updated = any(isinstance(op, Scatter) and op.args[0] is x for op in self.users[x])
-        return x.scope.depth > 0 and (x.creator is None or is_updated)
+        return x.scope.depth > 0 and (x.creator is None or x in self._updated)
 
     def is_read_only_where_set(self, op: Scatter) -> bool:
         """Whether nothing that `op` leaves as it was is ever read."""

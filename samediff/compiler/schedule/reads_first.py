@@ -8,10 +8,8 @@ from collections.abc import Sequence
 
 from samediff.compiler.expressions import Buffer, Storage
 from samediff.compiler.schedule.in_place import handovers
+from samediff.compiler.schedule.regions import HORIZON
 from samediff.compiler.steps import Program, Step, nested_steps
-
-# How far ahead readers are looked for, which keeps the pass linear.
-_HORIZON = 160
 
 
 def put_reads_first(program: Program) -> None:
@@ -20,7 +18,7 @@ def put_reads_first(program: Program) -> None:
         for i in reversed(range(len(steps))):
             sources = {s for s, _ in handovers(steps[i]) if s.storage is Storage.TEMPORARY}
             if sources:
-                steps[i : i + _HORIZON] = _after_readers(steps[i : i + _HORIZON], sources)
+                steps[i : i + HORIZON] = _after_readers(steps[i : i + HORIZON], sources)
 
 
 def _after_readers(steps: Sequence[Step], sources: set[Buffer]) -> list[Step]:

@@ -8,8 +8,8 @@ from samediff.graph.sizes import Dim, Size, nominal, product, unknowns
 
 # Less work than this fits the first-level cache, and is not worth a thread.
 LEAST_WORK = 30_000
-# How far ahead members are looked for, which keeps the pass linear.
-_HORIZON = 160
+# How many steps ahead a pass looks, which keeps it linear.
+HORIZON = 160
 # LLVM's time grows with the square of the addresses that are passed to a task.
 MOST_BUFFERS = 200
 _SMALLEST_LONE_COPY = 3000
@@ -52,7 +52,7 @@ def form_regions(steps: Sequence[Step], threads: int) -> list[Step]:
 
 def _until_barrier(pending: list[Step]) -> Iterator[Step]:
     """A large copy stays alone and in its place, so that it can still be removed."""
-    for step in pending[: -_HORIZON - 1 : -1]:
+    for step in pending[: -HORIZON - 1 : -1]:
         is_copy = isinstance(step, Stage) and step.copied_buffer is not None
         if is_copy and estimated_work(step) >= _SMALLEST_LONE_COPY:
             yield from [step] if step is pending[-1] else []
