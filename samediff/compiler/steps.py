@@ -194,6 +194,8 @@ class Region(Step):
     # Where the private buffers lie in each task's scratch memory, and how much they need.
     scratch: dict[Buffer, Dim] = field(default_factory=dict)
     scratch_bytes: Dim = 0
+    # Or else the temporary that holds them, with a row for each task.
+    homes: dict[Buffer, Buffer] = field(default_factory=dict)
     first: Symbol = field(default_factory=lambda: Symbol("first"))
     last: Symbol = field(default_factory=lambda: Symbol("last"))
     task: Symbol = field(default_factory=lambda: Symbol("task"))
@@ -209,7 +211,8 @@ class Region(Step):
 
     @property
     def writes(self) -> Sequence[Buffer]:
-        return [buffer for stage in self.stages for buffer in stage.writes]
+        written = [buffer for stage in self.stages for buffer in stage.writes]
+        return [*written, *self.homes.values()]
 
     @property
     def passes(self) -> Dim:
@@ -442,6 +445,7 @@ def symbols_of(step: Step) -> list[Atom]:
     """The run-time sizes that a stage or a region needs, in a repeatable order."""
     if isinstance(step, Region):
         sizes = [step.rows, step.tile, *step.scratch.values()]
+        sizes += [home.shape[1] for home in step.homes.values()]
         sizes += [step.sweep.start, step.sweep.stop] if step.sweep else []
         found = [symbol for size in sizes for symbol in unknowns(size)]
         return list(

@@ -447,3 +447,22 @@ def test_work_on_feeds_alone_is_worth_threads_sooner():
 
     assert pace_for_work(lambda sd, x: (x * x + x).sum()) == 3
     assert pace_for_work(lambda sd, x: x * x + x) == 1
+
+
+def test_scratch_that_exceeds_the_cache_takes_turns_with_other_temporaries():
+    def build(sd, a):
+        return sd.gradients((a @ a.T @ a) ** 2, [a])
+
+    program = program_of(build, (1001, 1001))
+    homes = [home for region in steps_of(program, Region) for home in region.homes.values()]
+    assert homes and set(homes) <= set(plan_memory(program).offsets)
+    assert_executors_agree(build, (701, 701))
+
+
+def test_products_in_one_region_share_a_packed_operand():
+    def build(sd, x, w):
+        return [np.tanh(x @ w.T) @ w.T @ w]
+
+    packs = [s for s in all_stages(program_of(build, LARGE, (64, 64))) if isinstance(s, Pack)]
+    assert len(packs) == 1
+    assert_executors_agree(build, LARGE, (64, 64))

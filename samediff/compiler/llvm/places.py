@@ -9,11 +9,12 @@ from samediff.compiler.expressions import Buffer, Storage
 from samediff.compiler.llvm.addressing import size_value
 from samediff.compiler.llvm.builder import Builder, Variable
 from samediff.compiler.llvm.library.interpreter import TUPLE_ITEMS, ArrayField, Context
-from samediff.compiler.llvm.library.records import get_pointer, new_record, put
-from samediff.compiler.llvm.library.workspace import IMPOSSIBLE_BYTES
+from samediff.compiler.llvm.library.records import get, get_pointer, new_record, put
+from samediff.compiler.llvm.library.workspace import IMPOSSIBLE_BYTES, Slot, slot_of
 from samediff.compiler.llvm.values import POINTER, Value
 from samediff.compiler.schedule.memory import ARENA_SLOT, SCRATCH_SLOT, MemoryPlan
-from samediff.compiler.steps import Program
+from samediff.compiler.schedule.rows import LINE
+from samediff.compiler.steps import Program, Region
 from samediff.graph.dtypes import FLOAT64, INT64, DataType
 from samediff.graph.sizes import Atom, Dim, terms_of
 
@@ -94,9 +95,8 @@ class Places:
             exact = (rough < IMPOSSIBLE_BYTES).select(exact, IMPOSSIBLE_BYTES) if atoms else exact
         return exact
 
-    def task_header(self) -> list[Value]:
-        """What every task's frame starts with."""
-        return [get_pointer(self.get(Whole.CONTEXT), Context.POOL), self.get(Whole.WORKSPACE)]
+    def pool(self) -> Value:
+        return get_pointer(self.get(Whole.CONTEXT), Context.POOL)
 
     # Memory.
 
@@ -130,6 +130,15 @@ class Places:
         address = self.builder.call("samediff_reserve", POINTER, *arguments)
         self.stop_if(address == 0, Status.OUT_OF_MEMORY)
         self.set(key, address)
+
+    def scratch(self, region: Region) -> list[Value]:
+        """The first task's scratch memory, and the distance to the next one's.
+
+        Tasks share out the whole slot, so that each finds its memory in cache in every region.
+        """
+        slot = slot_of(self.get(Whole.WORKSPACE), SCRATCH_SLOT)
+        share = get(slot, Slot.CAPACITY) / self.get(region.tasks) & -LINE
+        return [get_pointer(slot, Slot.ADDRESS), share]
 
     def _make_output(self, buffer: Buffer) -> None:
         if buffer in self.layout.made_outputs:

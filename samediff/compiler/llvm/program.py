@@ -103,11 +103,9 @@ class ProgramEmitter:
     @_step.register
     def _(self, region: Region) -> None:
         task = emit_task(self._builder.module, region, self._program.threads)
-        arguments, count = (
-            self._arguments(task.buffers, task.symbols),
-            self._places.get(region.tasks),
-        )
-        start_tasks(task, self._places.task_header(), arguments, count)
+        places, arguments = self._places, self._arguments(task.buffers, task.symbols)
+        scratch = places.scratch(region) if region.scratch else []
+        start_tasks(task, places.pool(), arguments, places.get(region.tasks), scratch)
 
     @_step.register
     def _(self, repeat: Repeat) -> None:

@@ -7,11 +7,8 @@ from samediff.compiler.llvm.addressing import size_value
 from samediff.compiler.llvm.builder import Builder
 from samediff.compiler.llvm.kernel import Kernel, emit_kernel
 from samediff.compiler.llvm.library.records import get, get_pointer, new_record
-from samediff.compiler.llvm.library.workspace import Slot, slot_of
 from samediff.compiler.llvm.module import Module
 from samediff.compiler.llvm.values import POINTER, Value
-from samediff.compiler.schedule.memory import SCRATCH_SLOT
-from samediff.compiler.schedule.rows import LINE
 from samediff.compiler.steps import Region, Stage, symbols_of
 from samediff.graph.dtypes import INT64
 from samediff.graph.sizes import Atom, Dim, ceil_divide, nominal
@@ -21,19 +18,23 @@ TASK_WORK = 120_000
 
 
 def start_tasks(
-    task: Kernel, header: Sequence[Value], arguments: Sequence[Value], count: Value
+    task: Kernel,
+    pool: Value,
+    arguments: Sequence[Value],
+    count: Value,
+    scratch: Sequence[Value] = (),
 ) -> None:
-    """The `header` is the pool and the workspace."""
-    builder, pool = count.builder, header[0]
-    frame = new_record(builder, [*header, *arguments])
+    """`scratch` is the address of the first task's, and the distance to the next one's."""
+    builder = pool.builder
+    frame = new_record(builder, [pool, *arguments, *scratch])
     builder.call("samediff_parallel", None, pool, builder.symbol(task.name), frame, count)
 
 
 def emit_task(module: Module, region: Region, threads: int) -> Kernel:
-    """function(frame, task), where the frame holds a header and then a Kernel's arguments."""
+    """function(frame, task), where the frame holds what `start_tasks` was given."""
     alarms = [stage.alarm for stage in region.members if stage.alarm]
     touched = dict.fromkeys([*region.writes, *region.reads, *alarms])
-    buffers = [buffer for buffer in touched if buffer not in region.scratch]
+    buffers = [b for b in touched if b not in region.scratch and b not in region.homes]
     own = [s for r in (region, *region.splits.values()) for s in (r.first, r.last, r.task)]
     own += [region.sweep.counter] if region.sweep else []
     symbols = [s for s in dict.fromkeys([region.tasks, *symbols_of(region)]) if s not in own]
@@ -53,20 +54,19 @@ class _TaskEmitter:
     ) -> None:
         self._builder, self._region, self._threads = builder, region, threads
         frame, task = builder.parameters
-        self._header = [get_pointer(frame, i) for i in range(2)]
-        self._addresses = {buffer: get_pointer(frame, i) for i, buffer in enumerate(buffers, 2)}
-        self._values = {symbol: get(frame, i) for i, symbol in enumerate(symbols, 2 + len(buffers))}
+        self._pool = get_pointer(frame, 0)
+        self._addresses = {buffer: get_pointer(frame, i) for i, buffer in enumerate(buffers, 1)}
+        self._values = {symbol: get(frame, i) for i, symbol in enumerate(symbols, 1 + len(buffers))}
         self._values[region.task] = task
+        for buffer, home in region.homes.items():
+            self._addresses[buffer] = self._addresses[home].offset(
+                task * self._size(home.shape[1]), 1
+            )
         if region.scratch:
-            scratch = self._own_scratch()
+            at = 1 + len(buffers) + len(symbols)
+            scratch = get_pointer(frame, at).offset(task * get(frame, at + 1), 1)
             for buffer, offset in region.scratch.items():
                 self._addresses[buffer] = scratch.offset(self._size(offset), 1)
-
-    def _own_scratch(self) -> Value:
-        """A share of the whole slot, so that a task finds its memory in cache in every region."""
-        slot, region = slot_of(self._header[1], SCRATCH_SLOT), self._region
-        share = get(slot, Slot.CAPACITY) / self._values[region.tasks] & -LINE
-        return get_pointer(slot, Slot.ADDRESS).offset(share * self._values[region.task], 1)
 
     def emit(self) -> None:
         builder, region, values = self._builder, self._region, self._values
@@ -107,7 +107,7 @@ class _TaskEmitter:
         most = self._builder.integer(min(self._threads, nominal(part.rows) // part.quantum))
         self._values[part.tasks] = count = (is_alone & is_heavy).select(most, 1)
         inner = emit_task(self._builder.module, part, self._threads)
-        start_tasks(inner, self._header, self._arguments(inner), count)
+        start_tasks(inner, self._pool, self._arguments(inner), count)
 
     def _size(self, size: Dim) -> Value:
         return size_value(self._builder, size, self._values.__getitem__)

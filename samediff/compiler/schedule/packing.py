@@ -1,7 +1,9 @@
 """Copies an operand that is read many times into the order in which a stage reads it."""
 
 import math
+from collections.abc import Hashable
 from dataclasses import dataclass, field
+from functools import cache
 
 from samediff.compiler.expressions import Axis, Buffer, Load, Rewriter
 from samediff.compiler.schedule.rows import FIRST_LEVEL_CACHE, SECOND_LEVEL_CACHE
@@ -21,17 +23,36 @@ class Pack(Stage):
     def is_constant(self) -> bool:
         return isinstance(self.value, Load) and self.value.is_constant
 
+    def contents(self, rows: Axis | None) -> Hashable:
+        """Equal for copies that hold the same. `rows` is an axis of the stage that it serves."""
+        assert isinstance(self.value, Load)
+        if self.value.parts:
+            return self
+        index = Rewriter({a: b.size for a, b in zip(self.axes, _numbered_axes(len(self.axes)))})
+        own_rows = [old is rows for old in self.origin]
+        layout = self.target.shape, self.target.panel, *own_rows
+        return self.value.buffer, index.sizes(self.value.index), layout
 
-def with_packs(stage: Stage, tiling: Tiling) -> tuple[list[Pack], Stage]:
-    """The copies that `tiling` wants, and the stage that reads them."""
+
+@cache
+def _numbered_axes(count: int) -> list[Axis]:
+    return [Axis(0) for _ in range(count)]
+
+
+def with_packs(
+    stage: Stage, tiling: Tiling, made: dict[Hashable, Pack], rows: Axis | None = None
+) -> tuple[list[Pack], Stage]:
+    """The copies that `tiling` wants beyond those `made` so far, and the stage that reads them."""
     packs, rewrite = [], Rewriter()
     for load in stage.loads:
         axis = tiling.vector if load in tiling.packed else _thrashing_axis(stage, load, tiling)
         if axis is not None:
-            pack, rewrite.done[load] = _packed(load, axis, tiling)
+            pack = _packed(load, axis, tiling)
             pack.ops, pack.is_helper = stage.ops, True
-            packs.append(pack)
-    packed = stage.rewritten(rewrite) if packs else stage
+            first = made.setdefault(pack.contents(rows), pack)
+            packs += [pack] * (first is pack)
+            rewrite.done[load] = first.target.at([axis.size for axis in pack.origin])
+    packed = stage.rewritten(rewrite) if rewrite.done else stage
     packed.tiling = tiling
     return packs, packed
 
@@ -84,7 +105,7 @@ def next_panel(read: Load, tiling: Tiling) -> Dim | None:
     return ahead
 
 
-def _packed(load: Load, along: Axis, tiling: Tiling) -> tuple[Pack, Load]:
+def _packed(load: Load, along: Axis, tiling: Tiling) -> Pack:
     spans = sorted((s for s in tiling.spans if s.axis in load.axes), key=lambda s: s.axis is along)
     axes = {span.axis: Axis(_extent(span)) for span in spans}
     places: dict[Axis, Dim] = {axis: 0 for span in spans for axis in span.merged}
@@ -94,8 +115,8 @@ def _packed(load: Load, along: Axis, tiling: Tiling) -> tuple[Pack, Load]:
     is_tiled = any(span.axis is along for span in tiling.outer)
     if is_tiled and len(spans) > 1 and nominal(_extent(spans[-1])) > width:
         buffer.panel = width
-    place, read = (buffer.at([axis.size for axis in own]) for own in (axes.values(), axes))
-    return Pack(tuple(axes.values()), place, source, origin=axes), read
+    place = buffer.at([axis.size for axis in axes.values()])
+    return Pack(tuple(axes.values()), place, source, origin=axes)
 
 
 def _extent(span: Span) -> Dim:

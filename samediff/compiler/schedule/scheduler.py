@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from itertools import groupby
 
@@ -108,7 +108,7 @@ class Scheduler:
             (guarded,) = region.members
             guarded.tiling = choose_tiling(guarded, setting)
             return [region]
-        packs, stage = with_packs(stage, choose_tiling(stage, setting))
+        packs, stage = with_packs(stage, choose_tiling(stage, setting), {})
         return [*self._packing(packs, setting), stage]
 
     def _packing(self, packs: Sequence[Pack], setting: Setting) -> list[Step]:
@@ -141,9 +141,10 @@ class Scheduler:
         inside = setting.within(nominal(region.passes), region) if region.sweep else setting
         tilings = self._choose_layout(region, inside)
         shared: list[Pack] = []
+        made: dict[Hashable, Pack] = {}
         region.members = {}
         for (stage, axis), tiling in zip(members.items(), tilings):
-            packs, stage = with_packs(stage, tiling)
+            packs, stage = with_packs(stage, tiling, made, axis)
             for pack in packs:
                 if (rows := pack.origin.get(axis)) is None:
                     if self._suits_each_task(pack, setting):

@@ -6,12 +6,14 @@ of a task's buffers lie together, and far from those of the others.
 
 from samediff.compiler.expressions import Buffer, Storage
 from samediff.compiler.schedule.memory import room_for
-from samediff.compiler.schedule.rows import LINE
+from samediff.compiler.schedule.rows import LINE, SECOND_LEVEL_CACHE
 from samediff.compiler.steps import Program, Region, nested_steps
+from samediff.graph.dtypes import BOOL
 from samediff.graph.sizes import Dim, nominal
 
 _SHORTEST_GAP = 2 << 10
 _LONGEST_GAP = 64 << 10
+_LARGEST_IN_SCRATCH = SECOND_LEVEL_CACHE // 2
 
 
 def gap_after(nbytes: Dim) -> int:
@@ -28,15 +30,26 @@ def plan_scratch(program: Program) -> None:
 def _place(region: Region) -> None:
     """A tile takes the memory of one of its size that is finished with, and still in cache."""
     last_use = {b: stage for stage in region.members for b in (*stage.writes, *stage.reads)}
-    free: dict[Dim, list[Dim]] = {}
+    free: dict[Dim, list[Buffer]] = {}
     for stage in region.stages:
         touched = dict.fromkeys([*stage.writes, *stage.reads])
-        own: list[Buffer] = [buffer for buffer in touched if buffer.storage is Storage.PRIVATE]
-        for buffer in (buffer for buffer in own if buffer not in region.scratch):
-            if free.get(buffer.nbytes):
-                region.scratch[buffer] = free[buffer.nbytes].pop()
-            else:
-                region.scratch[buffer] = region.scratch_bytes
-                region.scratch_bytes += room_for(buffer.nbytes)
+        own = [buffer for buffer in touched if buffer.storage is Storage.PRIVATE]
+        for buffer in (b for b in own if b not in region.scratch and b not in region.homes):
+            _give_memory(
+                region, buffer, free[buffer.nbytes].pop() if free.get(buffer.nbytes) else None
+            )
         for tile in (buffer for buffer in own if buffer.window and last_use[buffer] is stage):
-            free.setdefault(tile.nbytes, []).append(region.scratch[tile])
+            free.setdefault(tile.nbytes, []).append(tile)
+
+
+def _give_memory(region: Region, buffer: Buffer, finished: Buffer | None) -> None:
+    """What would not stay in cache anyway takes turns with the program's other temporaries."""
+    room = room_for(buffer.nbytes)
+    if nominal(room) > _LARGEST_IN_SCRATCH:
+        new = Buffer(BOOL, (region.tasks.size, room + _LONGEST_GAP))
+        region.homes[buffer] = region.homes[finished] if finished else new
+    elif finished:
+        region.scratch[buffer] = region.scratch[finished]
+    else:
+        region.scratch[buffer] = region.scratch_bytes
+        region.scratch_bytes += room

@@ -22,18 +22,18 @@ _ALGORITHMS: dict[type, Callable[..., Any]] = {
 
 
 def factorize(places: Places, step: Factorization) -> None:
-    """Call a function of the matrices' order, the tasks' header and the buffers of each matrix."""
+    """Call a function of the matrices' order, the thread pool and the buffers of each matrix."""
     outer, matrices = places.builder, step.results[0]
     *batch, n, _ = matrices.shape
     buffers = [*step.arguments, *step.results]
-    builder = Builder(outer.module, [INT64, *[POINTER] * (2 + len(buffers))])
-    order, pool, workspace, *addresses = builder.parameters
+    builder = Builder(outer.module, [INT64, *[POINTER] * (1 + len(buffers))])
+    order, pool, *addresses = builder.parameters
     threads = places.layout.program.threads
-    squares = Squares(matrices.dtype, n, order, [pool, workspace], threads)
+    squares = Squares(matrices.dtype, n, order, pool, threads)
     squares.clear_padding(addresses[len(step.arguments)])
     _ALGORITHMS[type(step.op)](squares, *addresses)
     name = outer.module.define(builder)
     with timed(outer, step.clock), outer.loop(0, places.size(product(batch))) as i:
         lengths = (places.size(product(buffer.shape[len(batch) :])) for buffer in buffers)
         each = [places.address(b).offset(i * m, b.dtype.itemsize) for b, m in zip(buffers, lengths)]
-        outer.call(name, None, places.size(n), *places.task_header(), *each)
+        outer.call(name, None, places.size(n), places.pool(), *each)

@@ -29,10 +29,10 @@ class Squares:
     """For matrices of the `declared` order, whose value at run time is `order`."""
 
     def __init__(
-        self, dtype: DataType, declared: Dim, order: Value, header: Sequence[Value], threads: int
+        self, dtype: DataType, declared: Dim, order: Value, pool: Value, threads: int
     ) -> None:
         self.builder, self.dtype = order.builder, dtype
-        self._header, self._threads = header, threads
+        self._pool, self._threads = pool, threads
         self._setting = Setting(self.builder.target, _CODE_PRICE, may_pack=False)
         self._order = Symbol(typical=nominal(declared))
         n = declared if isinstance(declared, int) else self._order.size
@@ -73,7 +73,7 @@ class Squares:
             builder.call(kernel.name, None, *self._arguments(kernel, blocks, values))
         with builder.when(tasks > 1):
             task = emit_task(builder.module, region, self._threads)
-            start_tasks(task, self._header, self._arguments(task, blocks, values), tasks)
+            start_tasks(task, self._pool, self._arguments(task, blocks, values), tasks)
 
     def _new_product(self, transposed: bool) -> tuple[Region, Kernel]:
         axes = rows, columns, depth = [
