@@ -13,7 +13,7 @@ from samediff.compiler.schedule.nest import Setting
 from samediff.compiler.schedule.rows import row_span
 from samediff.compiler.schedule.search import choose_tiling
 from samediff.compiler.schedule.tiling import is_function
-from samediff.compiler.steps import Program, Region, Stage, Step, Sweep, all_stages, nested_steps
+from samediff.compiler.steps import Program, Region, Stage, Step, all_stages, nested_steps
 from samediff.compiler.target import Target
 
 # Beyond these, values and addresses would no longer fit the registers.
@@ -29,11 +29,10 @@ def jam_stages(program: Program, target: Target) -> None:
     for block in [program.steps, *(block for step in steps for block in step.blocks)]:
         block[:] = jammer.jammed(dict.fromkeys(block), None)
     for region in (step for step in steps if isinstance(step, Region) and not step.splits):
-        once = region.sweep or Sweep(region.task, 0, 1, [], [])
-        ends = [
-            {stage: region.members.pop(stage) for stage in s} for s in (once.entering, once.leaving)
-        ]
-        region.members = ends[0] | jammer.jammed(region.members, region) | ends[1]
+        members, sweep = region.members, region.sweep
+        entering = {stage: members.pop(stage) for stage in sweep.entering} if sweep else {}
+        leaving = {stage: members.pop(stage) for stage in sweep.leaving} if sweep else {}
+        region.members = entering | jammer.jammed(members, region) | leaving
 
 
 class _Jammer:
@@ -89,27 +88,18 @@ def _join_earlier(step: Step, rows: Axis | None, latest_first: Sequence[_Run]) -
 def _are_independent(stage: Stage, other: Step) -> bool:
     if not isinstance(other, Stage):
         return False
-    return {*stage.writes}.isdisjoint([*other.reads, *other.writes]) and {*stage.reads}.isdisjoint(
-        other.writes
-    )
+    touched = {*other.reads, *other.writes}
+    return touched.isdisjoint(stage.writes) and {*other.writes}.isdisjoint(stage.reads)
 
 
 def _is_light(stage: Stage) -> bool:
     """Whether it is arithmetic that goes once over its points, in vectors, to fixed places."""
-    tiling, accesses = stage.tiling, (stage.place, *stage.loads)
-    if (
-        not tiling
-        or not tiling.has_loops
-        or tiling.lanes == 1
-        or any(map(is_function, stage.nodes))
-    ):
+    tiling = stage.tiling
+    assert tiling is not None
+    if not tiling.has_loops or tiling.lanes == 1 or any(map(is_function, stage.nodes)):
         return False
-    if (
-        stage.ordered_axes
-        or stage.alarm
-        or stage.place.parts
-        or any(x.buffer.panel for x in accesses)
-    ):
+    has_panels = any(x.buffer.panel for x in (stage.place, *stage.loads))
+    if has_panels or stage.ordered_axes or stage.alarm or stage.place.parts:
         return False
     # A packed copy is indexed by the loop that axes were merged into, so it needs that very loop.
     merged = [{span.axis, *span.merged} for span in tiling.spans]
@@ -143,9 +133,8 @@ class _Run:
         rewrite = Rewriter()
         rewrite.done.update(passed.items())
         new = replace(moved.rewritten(rewrite), axes=axes)
-        if not all(_can_follow(new, loads, earlier) for earlier in self.aligned) or not _fit(
-            [*self.aligned, new]
-        ):
+        is_safe = all(_can_follow(new, loads, earlier) for earlier in self.aligned)
+        if not is_safe or not _fit([*self.aligned, new]):
             return False
         self.steps.append(stage)
         self.aligned.append(new)

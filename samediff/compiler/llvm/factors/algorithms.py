@@ -33,9 +33,8 @@ def cholesky(squares: Squares, u: Value) -> None:
         with _strips(squares, done, _least(done + width, n)) as (first, last):
             start = first & -ALIGNMENT
             blocks = at(u, first, start), at(u, done - width, first), at(u, done - width, start)
-            squares.subtract_product(
-                blocks, (last - first, squares.end - start, width), transposed=True
-            )
+            sizes = last - first, squares.end - start, width
+            squares.subtract_product(blocks, sizes, transposed=True)
 
 
 def symmetric_substitution(squares: Squares, u: Value, s: Value) -> None:
@@ -116,10 +115,8 @@ def _exchange_rows(squares: Squares, a: Value, first: Value, second: Value) -> N
 def _eliminate(squares: Squares, a: Value, column: Value, panel: Value) -> None:
     """Below the pivot, the column becomes the factors, and the panel loses its row's multiples."""
     b, dtype, at = squares.builder, squares.dtype, squares.at
-    pivot, is_finished = (
-        squares.load(at(a, column, column)),
-        lanes_below(column + 1 - panel, _PANEL),
-    )
+    pivot = squares.load(at(a, column, column))
+    is_finished = lanes_below(column + 1 - panel, _PANEL)
     pivot_row = is_finished.select(0, b.load(at(a, column, panel), dtype, _PANEL))
     with b.loop(column + 1, squares.n) as row:
         # Below a zero pivot there are only zeros.

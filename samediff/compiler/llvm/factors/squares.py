@@ -76,10 +76,8 @@ class Squares:
             start_tasks(task, self._pool, self._arguments(task, blocks, values), tasks)
 
     def _new_product(self, transposed: bool) -> tuple[Region, Kernel]:
-        axes = rows, columns, depth = [
-            Axis(s.size) for s in (self._rows, self._columns, self._depth)
-        ]
-        (c, a, b), (i, j, k) = self._buffers, (axis.size for axis in axes)
+        rows, columns, depth = (Axis(n.size) for n in (self._rows, self._columns, self._depth))
+        (c, a, b), i, j, k = self._buffers, rows.size, columns.size, depth.size
         factor = Apply(self.dtype, "negative", [a.at((k, i) if transposed else (i, k))])
         term = Apply(self.dtype, "multiply", [factor, b.at((k, j))])
         stage = Stage((rows, columns, depth), c.at((i, j)), term, "add", updates=True)
