@@ -89,16 +89,9 @@ class Fusion:
         self._updated = {op.args[0] for op in ops if isinstance(op, Scatter)}
         self._cost: dict[SDVariable, float] = {}
         self._is_free: set[SDVariable] = set()
-        # How long each value waits for the state of its loop, if it does.
-        self.waits: dict[SDVariable, int] = {
-            x: 0 for op in ops if isinstance(op, Loop) for x in op.state
-        }
         for op in ops:
             self._estimate(op)
-            if waits := [self.waits[x] for x in op.args if x in self.waits]:
-                self.waits |= dict.fromkeys(
-                    op.outputs, max(waits) + weight_of(op.op_name) * isinstance(op, Elementwise)
-                )
+        self.waits = _waits(ops)
         self.stored: set[SDVariable] = set()
         # For each inlined value: the places where it is evaluated, and how deep down.
         self._contexts: dict[SDVariable, set[Any]] = {y: {None} for y in plan.results}
@@ -196,6 +189,16 @@ class Fusion:
 
     def _is_fused_by_hand(self, y: SDVariable) -> bool:
         return any(isinstance(user, Fused) for user in self.users.get(y, ()))
+
+
+def _waits(ops: Sequence[DifferentialFunction]) -> dict[SDVariable, int]:
+    """For each value that depends on a loop's state: how long after that it is ready."""
+    waits = {x: 0 for op in ops if isinstance(op, Loop) for x in op.state}
+    for op in ops:
+        if earlier := [waits[x] for x in op.args if x in waits]:
+            own = weight_of(op.op_name) if isinstance(op, Elementwise) else 0
+            waits |= dict.fromkeys(op.outputs, max(earlier) + own)
+    return waits
 
 
 def _own_cost(op: DifferentialFunction) -> float:

@@ -99,9 +99,8 @@ class Loops:
         stage = self._stage
         if count == 1 and any(x.buffer.panel for x in (stage.place, *stage.loads)):
             return False
-        rereads = (stage.updates and not stage.reduced_axes) or not {*stage.writes}.isdisjoint(
-            stage.reads
-        )
+        is_in_place = not {*stage.writes}.isdisjoint(stage.reads)
+        rereads = is_in_place or (stage.updates and not stage.reduced_axes)
         is_large = nominal(stage.work) >= _LEAST_OVERLAPPED_WORK
         return is_large and not rereads and not self._builder.target.has_cheap_masks
 
@@ -117,7 +116,8 @@ class Loops:
 
     def in_blocks(self, cutting: Blocks, block: Callable[[Value, Terms], None]) -> None:
         """Call `block(is_not_first, terms)` for each block, of which there is at least one."""
-        spans, builder, (cut, length, _) = self._tiling.inner, self._builder, cutting
+        spans, builder = self._tiling.inner, self._builder
+        cut, length = cutting.loop, cutting.length
 
         def blocks() -> None:
             first, stop = self._tile.size(spans[cut].start), self._tile.size(spans[cut].stop)

@@ -59,9 +59,8 @@ class _TaskEmitter:
         self._values = {symbol: get(frame, i) for i, symbol in enumerate(symbols, 1 + len(buffers))}
         self._values[region.task] = task
         for buffer, home in region.homes.items():
-            self._addresses[buffer] = self._addresses[home].offset(
-                task * self._size(home.shape[1]), 1
-            )
+            start = task * self._size(home.shape[1])
+            self._addresses[buffer] = self._addresses[home].offset(start, 1)
         if region.scratch:
             at = 1 + len(buffers) + len(symbols)
             scratch = get_pointer(frame, at).offset(task * get(frame, at + 1), 1)

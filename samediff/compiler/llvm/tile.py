@@ -129,11 +129,8 @@ class Tile:
     def value(self, node: Expr, point: Point) -> Value:
         key = _key(node, point)
         if key not in self._values:
-            if (
-                isinstance(node, Apply)
-                and self._tiling.interleaved(node) > 1
-                and not self._stage.triangle
-            ):
+            has_company = self._tiling.interleaved(node) > 1 and not self._stage.triangle
+            if has_company and isinstance(node, Apply):
                 self._interleave(node, point)
             else:
                 self._values[key] = self._computed(node, point)

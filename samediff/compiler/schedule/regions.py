@@ -219,7 +219,7 @@ class Growth:
             for x in (x for x in (*stage.loads, stage.place) if axis not in x.axes):
                 size = nominal(product(a.extent for a in x.axes))
                 total -= size * (16 if x is stage.place else 2 if size > _STAYS_IN_CACHE else 0.1)
-            # Rows that a sweep has put outermost are in the cache of the task that has them there.
+            # An axis that a layout has moved outermost is the one that earlier tasks shared out.
             for x in (x for x in (*stage.loads, stage.place) if x.buffer.order[:1] > (0,)):
                 is_own = row_position(x, axis) == x.buffer.order[0]
                 total += 16 * is_own * nominal(product(a.extent for a in x.axes))

@@ -166,10 +166,8 @@ class Scheduler:
 
     def _suits_each_task(self, pack: Pack, setting: Setting) -> bool:
         """Making a small copy takes less time than fetching it from the core that made it."""
-        nbytes, most = (
-            pack.target.nbytes,
-            max(FIRST_LEVEL_CACHE, _MOST_PACKED_ANEW // self._threads),
-        )
+        nbytes = pack.target.nbytes
+        most = max(FIRST_LEVEL_CACHE, _MOST_PACKED_ANEW // self._threads)
         is_lasting = setting.trips > 1 and setting.changing.isdisjoint(pack.reads)
         return isinstance(nbytes, int) and nbytes <= most and not (is_lasting or pack.is_constant)
 

@@ -80,15 +80,7 @@ def _mappings(nest: Nest, vector: Span | None, lanes: int) -> Iterator[Tiling]:
     if 1 < vectors <= 4 and not nest.stage.target.panel:
         yield Tiling(outer, nest.inner, axis, lanes, {axis: vectors})
     if nest.has_function and not nest.stage.target.panel and not nest.inner:
-        for count in (n for n in (2, MOST_INTERLEAVED) if n * lanes < vector.typical):
-            yield Tiling(outer, [], axis, lanes, {axis: count})
-        if (
-            vectors <= 4
-            and vector.length
-            and len(outer) > 1
-            and outer[-2].typical >= MOST_INTERLEAVED
-        ):
-            yield Tiling(outer, [], axis, lanes, {outer[-2].axis: MOST_INTERLEAVED})
+        yield from _interleaving(outer, vector, lanes)
     if lanes < 4 or nest.inner or nest.stage.updates:
         return
     # A square of rows can be read as vectors and transposed in registers.
@@ -97,6 +89,15 @@ def _mappings(nest: Nest, vector: Span | None, lanes: int) -> Iterator[Tiling]:
         if side >= 4 and any(nest.stride(x, span.axis) == 1 for x in nest.stage.loads):
             order = [*(other for other in outer[:-1] if other is not span), span, vector]
             yield Tiling(order, [], axis, side, {span.axis: side})
+
+
+def _interleaving(outer: list[Span], vector: Span, lanes: int) -> Iterator[Tiling]:
+    """Several vectors for a function to take at once: along a row, or from several short rows."""
+    for count in (n for n in (2, MOST_INTERLEAVED) if n * lanes < vector.typical):
+        yield Tiling(outer, [], vector.axis, lanes, {vector.axis: count})
+    is_short = vector.length and vector.length <= MOST_INTERLEAVED * lanes
+    if is_short and len(outer) > 1 and outer[-2].typical >= MOST_INTERLEAVED:
+        yield Tiling(outer, [], vector.axis, lanes, {outer[-2].axis: MOST_INTERLEAVED})
 
 
 def _rows_into_panels(nest: Nest, outer: list[Span]) -> dict[Axis, int]:

@@ -211,21 +211,11 @@ class _Afterward:
         """For state to which each step only adds a row of its own: the stack of those."""
         loop, state, following = self._loop, self._loop.state[i], self._loop.next_state[i]
         update = made_by(following, Scatter)
-        if (
-            not update
-            or update.mode != "add"
-            or len(update.args) != 3
-            or update.args[0] is not state
-        ):
+        if not update or update.mode != "add" or len(update.args) != 3 or not loop.backward:
             return None
-        _, row, index = update.args
-        is_alone = self._uses[state] == self._uses[following] == 1
-        if (
-            not is_alone
-            or not loop.backward
-            or row.sizes != state.sizes[1:]
-            or not loop.can_stack(row)
-        ):
+        before, row, index = update.args
+        is_alone = before is state and self._uses[state] == self._uses[following] == 1
+        if not is_alone or row.sizes != state.sizes[1:] or not loop.can_stack(row):
             return None
         order = _order_of_turns(index, state.sizes[0], self._scope)
         return order(self._stored_stack(row)) if order else None
