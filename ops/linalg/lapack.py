@@ -92,10 +92,12 @@ class SymmetricSubstitution(SquareKernel):
 
     def compute(self, *arrays: Any) -> Sequence[Array]:
         u, g = arrays
-        inner = np.triu(np.triu(g) @ u.mT)
-        s = inner + np.triu(inner, 1).mT
-        for _ in range(2):
-            (s,) = Substitution(lower=False, adjoint=False, unit_diagonal=False).compute(u, s.mT)
+        s = np.empty(g.shape, g.dtype)
+        for i in reversed(range(g.shape[-1])):
+            pivot, factors, later = u[..., i, i], u[..., i, i + 1 :], slice(i + 1, None)
+            rest = g[..., i, later] - np.vecmat(factors, s[..., later, later])
+            s[..., i, later] = s[..., later, i] = row = rest / pivot[..., None]
+            s[..., i, i] = (g[..., i, i] - np.vecdot(factors, row)) / pivot
         return [s]
 
 

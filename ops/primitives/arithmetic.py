@@ -16,7 +16,6 @@ from samediff.graph.dtypes import (
     DataType,
     WeakOrDataType,
     is_complex,
-    is_half,
     promote,
     real_dtype,
     resolve_ufunc,
@@ -70,13 +69,6 @@ def chain_over(g: SDVariable, divisor: Operand) -> SDVariable:
     return chain_quotient(g, conjugated(divisor))
 
 
-def _summed(terms: SDVariable, divisor: SDVariable) -> SDVariable:
-    """Terms that share a divisor are added up first, unless their dtype has too little range."""
-    sizes = (1,) * (terms.ndim - divisor.ndim) + divisor.sizes
-    shared = tuple(i for i, (n, m) in enumerate(zip(terms.sizes, sizes)) if m == 1 != n)
-    return terms.sum(shared, keepdims=True) if shared and not is_half(terms.dtype) else terms
-
-
 def conjugated[T](x: T) -> T | SDVariable:
     """The conjugate, which for anything real records no op."""
     return conjugate(x) if isinstance(x, SDVariable) and is_complex(x.dtype) else x
@@ -93,9 +85,7 @@ add: Binary = binary("add", "x + y", grad=lambda g, a, b, y: (g, g))
 subtract: Binary = binary("subtract", "x - y", grad=lambda g, a, b, y: (g, -g))
 multiply: Binary = binary("multiply", "x * y", grad=lambda g, a, b, y: (chain(g, b), chain(g, a)))
 divide: Binary = binary(
-    "divide",
-    "x / y",
-    grad=lambda g, a, b, y: (chain_over(g, b), -chain_over(_summed(chain(g, y), b), b)),
+    "divide", "x / y", grad=lambda g, a, b, y: (chain_over(g, b), -chain_over(chain(g, y), b))
 )
 floor_divide: Binary = binary("floor_divide", "x / y rounded down")
 remainder: Binary = binary(

@@ -153,6 +153,10 @@ class Stage(Step):
     def writes(self) -> Sequence[Buffer]:
         return [stage.target.memory for stage in (self, *self.riders)]
 
+    @property
+    def is_in_place(self) -> bool:
+        return not {*self.writes}.isdisjoint(self.reads)
+
     @cached_property
     def work(self) -> Dim:
         """What is computed once for many points counts once, in case it can stay in registers."""
@@ -422,6 +426,11 @@ def nested_steps(steps: Sequence[Step]) -> Iterator[Step]:
         yield step
         for block in step.blocks:
             yield from nested_steps(block)
+
+
+def nested_blocks(steps: list[Step]) -> list[list[Step]]:
+    """`steps` and all blocks within them, each before those within it."""
+    return [steps, *(block for step in nested_steps(steps) for block in step.blocks)]
 
 
 def all_stages(program: Program) -> list[Stage]:

@@ -105,3 +105,13 @@ def test_a_discarded_matrix_of_nan_gets_no_gradient(backend):
     a = sd.var("a", np.stack([np.eye(25), np.full((25, 25), np.nan)]))
     (gradient,) = sd.gradients(np.linalg.cholesky(a)[0], [a])
     assert_array_equal(gradient.eval(), [np.tri(25) - np.eye(25) / 2, np.zeros((25, 25))])
+
+
+def test_an_infinite_pivot_without_a_gradient_spreads_no_nan(sd):
+    matrix = positive_definite(np.random.default_rng(0), 30, 30)
+    matrix[28, 28] = np.inf
+    a = sd.var("a", matrix)
+    (gradient,) = sd.gradients(np.linalg.cholesky(a)[0, 0], [a])
+    expected = np.zeros((30, 30))
+    expected[0, 0] = 0.5 / np.sqrt(matrix[0, 0])
+    assert_allclose(gradient.eval(), expected)

@@ -432,14 +432,6 @@ def test_tiny_rows_that_exceed_a_vector_still_use_vectors():
     assert [(s.tiling.lanes, *s.tiling.unroll.values()) for s in loop.body] == [(8, 5)]
 
 
-def test_terms_that_share_a_divisor_are_divided_once():
-    program = program_of(lambda sd, x, s: sd.gradients(np.sin(x / s), [s]), (50, 40), (50, 1))
-    quotients = [
-        x for s in all_stages(program) for x in s.nodes if "quotient" in getattr(x, "op", "")
-    ]
-    assert [len(x.axes) for x in quotients] in ([0], [1])
-
-
 def test_work_on_feeds_alone_is_worth_threads_sooner():
     def pace_for_work(build):
         (region,) = steps_of(program_of(build, (1000, 40)), Region)

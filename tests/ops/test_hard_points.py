@@ -514,3 +514,8 @@ class TestNoFastMath:
     @pytest.mark.parametrize("reduce", [np.median, np.ptp, log_sum_exp])
     def test_nan_shows(self, at, reduce):
         at(reduce, [1, nan, 2]).gives(nan)
+
+
+def test_a_shared_divisor_divides_each_term_before_their_sum_can_overflow(sd):
+    a, b = sd.constant(np.full(1000, 3e38, "float32")), sd.var("b", np.float32(100))
+    np.testing.assert_allclose(sd.gradients(a / b, [b])[0].eval(), -3e37, rtol=1e-5)

@@ -99,8 +99,7 @@ class Loops:
         stage = self._stage
         if count == 1 and any(x.buffer.panel for x in (stage.place, *stage.loads)):
             return False
-        is_in_place = not {*stage.writes}.isdisjoint(stage.reads)
-        rereads = is_in_place or (stage.updates and not stage.reduced_axes)
+        rereads = stage.is_in_place or (stage.updates and not stage.reduced_axes)
         is_large = nominal(stage.work) >= _LEAST_OVERLAPPED_WORK
         return is_large and not rereads and not self._builder.target.has_cheap_masks
 

@@ -142,7 +142,9 @@ class Tile:
         their instructions alternate, and the processor need not look far for independent ones."""
         points = list(self.points([axis for axis in point if axis in node.axes]))
         at = [_key(node, other) for other in points].index(_key(node, point))
-        count = min(MOST_INTERLEAVED, 1 << (len(points) ^ at).bit_length() - 1)
+        count = MOST_INTERLEAVED
+        while at - at % count + count > len(points):  # The last groups may be smaller.
+            count //= 2
         group, lanes = points[at - at % count :][:count], self._tiling.lanes
         operands = (joined([self.value(x, p).spread(lanes) for p in group]) for x in node.arguments)
         results = OPERATIONS[node.op](*operands)
@@ -277,8 +279,7 @@ class Tile:
         if stride is None or stride == 0:
             return self._builder.store(address, value)
         lanes, end = self._tiling.lanes, self._ending(point)
-        is_repeatable = not adds and self._written.isdisjoint(self._stage.reads)
-        if end is None or (end.overlap and is_repeatable):
+        if end is None or (end.overlap and not adds and not self._stage.is_in_place):
             store_lanes(address, self.size(stride), value.spread(lanes), range(lanes))
         elif end.tail_length:
             used = range(end.overlap, end.overlap + end.tail_length)

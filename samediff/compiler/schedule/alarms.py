@@ -11,7 +11,7 @@ from samediff.compiler.expressions import (
     Previous,
     loop_over,
 )
-from samediff.compiler.steps import Program, Repeat, Stage, Step, nested_steps
+from samediff.compiler.steps import Program, Repeat, Stage, Step, nested_blocks
 from samediff.graph.sizes import Dim
 
 # Their result is NaN if any operand is.
@@ -19,8 +19,7 @@ _KEEPING_NAN = {*SIGNS, "multiply", "divide", "fma"}
 
 
 def defer_alarms(program: Program) -> None:
-    inner = [block for step in nested_steps(program.steps) for block in step.blocks]
-    for block in [program.steps, *inner]:
+    for block in nested_blocks(program.steps):
         block[:] = [new for step in block for new in (step, *_deferred(step, program.alarm))]
 
 

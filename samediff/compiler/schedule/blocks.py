@@ -42,7 +42,7 @@ def blocks_of(stage: Stage, tiling: Tiling) -> Blocks | None:
         blocks = _cut(tiling, terms)
         if blocks and not stage.finish and (stage.updates or blocks.loop == 0):
             return blocks._replace(in_target=True)
-    return blocks
+    return _cut(tiling, _BLOCK_OF_PRODUCTS)
 
 
 def _cut(tiling: Tiling, terms: int) -> Blocks | None:

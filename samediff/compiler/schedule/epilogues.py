@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import replace
 
 from samediff.compiler.expressions import Axis, Previous, Rewriter
-from samediff.compiler.steps import Program, Stage, Step, nested_steps
+from samediff.compiler.steps import Program, Stage, Step, nested_blocks, nested_steps
 from samediff.graph.sizes import Dim, nominal, product
 from samediff.ops.meta_op import Fused
 
@@ -15,7 +15,7 @@ _TERMS_FOR_EACH_INSTRUCTION = 8
 def join_epilogues(program: Program) -> None:
     steps = list(nested_steps(program.all_steps))
     readers = Counter(buffer for step in steps if not step.blocks for buffer in set(step.reads))
-    for block in [program.steps, *(block for step in steps for block in step.blocks)]:
+    for block in nested_blocks(program.steps):
         reductions = {s.target: s for s in block if isinstance(s, Stage) and _is_plain_reduction(s)}
         replaced: dict[Step, Stage | None] = {}
         for stage in (step for step in block if isinstance(step, Stage) and len(step.loads) == 1):

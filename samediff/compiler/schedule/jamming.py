@@ -13,7 +13,15 @@ from samediff.compiler.schedule.nest import Setting
 from samediff.compiler.schedule.rows import row_span
 from samediff.compiler.schedule.search import choose_tiling
 from samediff.compiler.schedule.tiling import is_function
-from samediff.compiler.steps import Program, Region, Stage, Step, all_stages, nested_steps
+from samediff.compiler.steps import (
+    Program,
+    Region,
+    Stage,
+    Step,
+    all_stages,
+    nested_blocks,
+    nested_steps,
+)
 from samediff.compiler.target import Target
 
 # Beyond these, values and addresses would no longer fit the registers.
@@ -26,7 +34,7 @@ _FARTHEST_MOVE = 6
 
 def jam_stages(program: Program, target: Target) -> None:
     jammer, steps = _Jammer(program, target), list(nested_steps(program.steps))
-    for block in [program.steps, *(block for step in steps for block in step.blocks)]:
+    for block in nested_blocks(program.steps):
         block[:] = jammer.jammed(dict.fromkeys(block), None)
     for region in (step for step in steps if isinstance(step, Region) and not step.splits):
         members, sweep = region.members, region.sweep
@@ -38,6 +46,7 @@ def jam_stages(program: Program, target: Target) -> None:
 class _Jammer:
     def __init__(self, program: Program, target: Target) -> None:
         self._target, self._threads = target, program.threads
+        # What other kinds of steps read is pinned.
         self._readers = Counter(b for stage in all_stages(program) for b in {*stage.reads})
 
     def jammed[S: Step, A: Axis | None](

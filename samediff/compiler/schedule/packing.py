@@ -50,7 +50,8 @@ def with_packs(
             pack = _packed(load, axis, tiling)
             pack.ops, pack.is_helper = stage.ops, True
             first = made.setdefault(pack.contents(rows), pack)
-            packs += [pack] * (first is pack)
+            if first is pack:
+                packs.append(pack)
             rewrite.done[load] = first.target.at([axis.size for axis in pack.origin])
     packed = stage.rewritten(rewrite) if rewrite.done else stage
     packed.tiling = tiling

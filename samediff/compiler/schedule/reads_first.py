@@ -9,12 +9,11 @@ from collections.abc import Sequence
 from samediff.compiler.expressions import Buffer, Storage
 from samediff.compiler.schedule.in_place import handovers
 from samediff.compiler.schedule.regions import HORIZON
-from samediff.compiler.steps import Program, Step, nested_steps
+from samediff.compiler.steps import Program, Step, nested_blocks
 
 
 def put_reads_first(program: Program) -> None:
-    blocks = [block for step in nested_steps(program.steps) for block in step.blocks]
-    for steps in [*reversed(blocks), program.steps]:
+    for steps in reversed(nested_blocks(program.steps)):
         for i in reversed(range(len(steps))):
             sources = {s for s, _ in handovers(steps[i]) if s.storage is Storage.TEMPORARY}
             if sources:

@@ -220,9 +220,9 @@ class Growth:
                 size = nominal(product(a.extent for a in x.axes))
                 total -= size * (16 if x is stage.place else 2 if size > _STAYS_IN_CACHE else 0.1)
             # An axis that a layout has moved outermost is the one that earlier tasks shared out.
-            for x in (x for x in (*stage.loads, stage.place) if x.buffer.order[:1] > (0,)):
-                is_own = row_position(x, axis) == x.buffer.order[0]
-                total += 16 * is_own * nominal(product(a.extent for a in x.axes))
+            for x in (*stage.loads, stage.place):
+                if (at := row_position(x, axis)) and at == x.buffer.order[0]:
+                    total += 16 * nominal(product(a.extent for a in x.axes))
             # The vectors of a product's result would be cut short.
             if stage.sums_products and stage.place.stride_along(axis) == 1:
                 total -= 0.1 * estimated_work(stage) * (len(stage.place.axes) > 1)

@@ -111,7 +111,7 @@ def row_span(region: Region, axis: Axis, threads: int) -> Span:
     return replace(
         span,
         multiple=math.gcd(quantum, rows),
-        typical=typical - -rows % quantum * is_ragged,
+        typical=typical - (-rows % quantum if is_ragged else 0),
         quantum=quantum,
         excess=rows % quantum,
     )
